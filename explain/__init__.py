@@ -1,0 +1,1 @@
+"""Explanations for any Darts torch model, and measures of whether they are true."""
