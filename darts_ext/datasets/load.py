@@ -125,7 +125,7 @@ def _effects(covariates: pd.DataFrame) -> pd.DataFrame:
 
 
 def _weather(times: pd.DatetimeIndex, rng: np.random.Generator) -> pd.DataFrame:
-    year = np.cos(2 * np.pi * (times.dayofyear - 200) / 365.25)
+    year = np.cos(2 * np.pi * (times.day_of_year - 200) / 365.25)
     day = np.cos(2 * np.pi * (times.hour - 15) / 24)
     temperature = rng.uniform(13, 18) + 10 * year + 4 * day + 4 * _wander(len(times), 36, rng)
     humidity = np.clip(60 - 6 * day + 13 * _wander(len(times), 18, rng), 5, 100)
@@ -135,7 +135,7 @@ def _weather(times: pd.DatetimeIndex, rng: np.random.Generator) -> pd.DataFrame:
 def _calendar(times: pd.DatetimeIndex) -> pd.DataFrame:
     dates = holidays.country_holidays("US", years=times.year.unique().tolist())
     holiday = times.normalize().isin(pd.to_datetime(list(dates)))
-    working_day = (times.dayofweek < 5) & ~holiday
+    working_day = (times.day_of_week < 5) & ~holiday
     return pd.DataFrame({"working_day": working_day, "holiday": holiday}, index=times, dtype=float)
 
 
