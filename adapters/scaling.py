@@ -1,0 +1,99 @@
+"""The data transformers in front of a model, as differentiable functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from darts import TimeSeries
+from torch import Tensor
+
+from darts_ext.adapters.layout import FUTURE, PAST, TARGET
+
+# The keys of `data_transformers`, as in Darts' `historical_forecasts`.
+ARGUMENTS = {TARGET: "series", PAST: "past_covariates", FUTURE: "future_covariates"}
+_STEP = 1e-6  # of a central difference, relative to the value
+
+
+class Scaling:
+    """Fitted Darts transformers that map each value on its own, such as `Scaler` or `BoxCox`.
+
+    Parameters
+    ----------
+    transformers
+        A transformer or `Pipeline` under any of ``"series"``, ``"past_covariates"`` and
+        ``"future_covariates"``. As in Darts, the i-th series gets the i-th fitted parameters.
+    """
+
+    def __init__(self, transformers: Mapping[str, Any] | None = None) -> None:
+        transformers = {} if transformers is None else transformers
+        if not isinstance(transformers, Mapping) or set(transformers) - set(ARGUMENTS.values()):
+            raise ValueError(
+                f"`data_transformers` must be a dict with keys among {list(ARGUMENTS.values())}, "
+                "such as {'series': fitted_scaler}."
+            )
+        self.transformers = {
+            kind: transformers[key] for kind, key in ARGUMENTS.items() if key in transformers
+        }
+        self._columns: dict[str, Sequence[str]] = {}
+
+    def bind(self, kind: str, series: TimeSeries) -> None:
+        """Note the columns to transform, and check that each value is mapped on its own."""
+        if kind not in self.transformers:
+            return
+        self._columns[kind] = list(series.components)
+        values = series.values(copy=False)[:64].astype(np.float64)
+        forwards = self._call(kind, "transform", values, 0)
+        alone = self._call(kind, "transform", values[::-1], 0)[::-1]
+        if forwards.shape != values.shape or not np.allclose(forwards, alone, equal_nan=True):
+            raise ValueError(
+                f"`data_transformers[{ARGUMENTS[kind]!r}]` mixes time steps, so its units cannot "
+                "be traced. Apply that step (such as Diff) to the data yourself, and pass only "
+                "transformers that map each value on its own (such as Scaler or BoxCox)."
+            )
+
+    def restore(self, kind: str, series: TimeSeries) -> TimeSeries:
+        """Bring a series that the model kept from training back to the user's units."""
+        transformer = self.transformers.get(kind)
+        return series if transformer is None else transformer.inverse_transform(series)
+
+    def with_model_statics(self, series: list[TimeSeries]) -> list[TimeSeries]:
+        """Swap in the static covariates that the model sees, such as codes for text."""
+        if TARGET not in self.transformers:
+            return series
+        heads = self.transformers[TARGET].transform([one[:2] for one in series])
+        return [
+            one.with_static_covariates(head.static_covariates)
+            for one, head in zip(series, heads, strict=True)
+        ]
+
+    def to_model(self, kind: str, values: Tensor, series: int) -> Tensor:
+        """Transform ``(..., variables)``. Encoders' columns, which come last, stay as they are."""
+        if kind not in self._columns:
+            return values
+        width = len(self._columns[kind])
+        own = _traced(lambda x: self._call(kind, "transform", x, series), values[..., :width])
+        return torch.cat([own, values[..., width:]], dim=-1)
+
+    def to_user(self, forecast: Tensor, series: int) -> Tensor:
+        """Bring ``(..., components)`` back to the target's units."""
+        if TARGET not in self._columns:
+            return forecast
+        return _traced(lambda x: self._call(TARGET, "inverse_transform", x, series), forecast)
+
+    def _call(self, kind: str, method: str, values: np.ndarray, series: int) -> np.ndarray:
+        table = TimeSeries.from_values(values, columns=self._columns[kind])
+        return getattr(self.transformers[kind], method)(table, series_idx=series).values()
+
+
+def _traced(transform: Callable[[np.ndarray], np.ndarray], values: Tensor) -> Tensor:
+    """Apply a NumPy map exactly, and give the result the map's slope as its gradient."""
+    rows = values.detach().reshape(-1, values.shape[-1]).numpy()
+    exact = torch.from_numpy(transform(rows)).view(values.shape)
+    if not values.requires_grad:
+        return exact
+    size = np.nan_to_num(np.abs(rows))
+    typical = size.mean(axis=0)
+    step = _STEP * (size + 1e-3 * np.where(typical > 0, typical, 1.0))
+    slope = np.nan_to_num((transform(rows + step) - transform(rows - step)) / (2 * step))
+    return exact + torch.from_numpy(slope).view(values.shape) * (values - values.detach())

@@ -1,0 +1,204 @@
+"""The forecasts of one request, made into cases one at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.utils.utils import generate_index
+from joblib import Parallel, delayed, effective_n_jobs
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from darts_ext.adapters.function import ForecastFunction
+from darts_ext.adapters.model_data import ModelData, position_slopes, unseen_inputs
+from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.season import season_length
+from darts_ext.adapters.windows import Windows, time_at
+from darts_ext.explain import baselines
+from darts_ext.explain.background import Background, History
+from darts_ext.explain.case import Case
+from darts_ext.explain.selection import Time
+
+Result = TypeVar("Result")
+_CASES_PER_TASK = 32  # the model travels to a worker once per task
+
+
+class Cases(Sequence[Case]):
+    """A lazy sequence of `Case`, series by series. `ForecastExplainer.cases` makes one.
+
+    Parameters
+    ----------
+    model, function, schema
+        The model, the same as a function, and its columns.
+    foreground, background
+        The data to explain and the data to take baselines from, with the encoders' columns.
+    origins
+        Positions in each foreground series.
+    baseline
+        A baseline's name, or another origin.
+    random_state, n_jobs
+        As in `ForecastExplainer`.
+
+    Attributes
+    ----------
+    layout, freq, season_length
+        The order of the inputs, the series' frequency and the steps in a season.
+    """
+
+    def __init__(
+        self,
+        model: TorchForecastingModel,
+        function: ForecastFunction,
+        schema: Schema,
+        foreground: ModelData,
+        background: ModelData,
+        origins: list[np.ndarray],
+        baseline: Time,
+        random_state: int,
+        n_jobs: int,
+    ) -> None:
+        self.function, self.layout, self.schema = function, function.layout, schema
+        self.foreground, self.random_state, self.n_jobs = foreground, random_state, n_jobs
+        self.freq = foreground.series[0].freq
+        self.season_length: int = getattr(model, "season_length", None) or season_length(self.freq)
+        self._windows = Windows(
+            foreground.series,
+            foreground.past,
+            foreground.future,
+            origins=origins,
+            shape=self.layout.shape,
+            schema=schema,
+            n=self.layout.steps,
+        )
+        self._hidden = torch.from_numpy(unseen_inputs(model, self.layout))
+        self._find_baseline = baselines.find(baseline)
+        self._own = Background(foreground, self.layout, schema)
+        self._background = self._own
+        if background is not foreground:
+            self._background = Background(background, self.layout, schema)
+        self._matches: dict[int, list[History]] = {}
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    @torch.inference_mode(False)
+    def __getitem__(self, index: Any) -> Any:
+        rows = range(len(self))[index]
+        return [self._case(row) for row in rows] if isinstance(rows, range) else self._case(rows)
+
+    @cached_property
+    def baseline(self) -> str:
+        """The first case's baseline, in words."""
+        return self[0].baseline
+
+    def map(self, function: Callable[[Case], Result]) -> list[Result]:
+        """Apply a function to each case, on `n_jobs` workers, and return the results in order."""
+        return list(self.stream(function))
+
+    def stream(self, function: Callable[[Case], Result]) -> Iterator[Result]:
+        """Like `map`, but yield the results as they come. Long work shows a progress bar."""
+        yield from tqdm(
+            self._results(function), "Explaining", len(self), leave=False, unit="forecast", delay=2
+        )
+
+    def _results(self, function: Callable[[Case], Result]) -> Iterator[Result]:
+        workers = min(effective_n_jobs(self.n_jobs), len(self))
+        if workers == 1:
+            yield from (_apply(function, case) for case in self)
+            return
+        size = min(_CASES_PER_TASK, -(-len(self) // workers))
+        with Parallel(self.n_jobs) as parallel:
+            # In rounds, since not every joblib backend can hand back results as they come.
+            for first in range(0, len(self), size * workers):
+                starts = range(first, min(first + size * workers, len(self)), size)
+                for done in parallel(delayed(_task)(function, self[i : i + size]) for i in starts):
+                    yield from done
+
+    def _case(self, row: int) -> Case:
+        series, position = int(self._windows.series_index[row]), int(self._windows.origin[row])
+        target, shape, inputs = self.foreground.series[series], self.layout.shape, self._inputs(row)
+        timeline = generate_index(
+            time_at(target, position - shape.input),
+            length=shape.input + shape.shift + self._windows.steps,
+            freq=target.freq,
+        )
+        origin = timeline[shape.input]
+        seed = _seed(self.random_state, origin)
+        baseline = self._find_baseline(self._query(inputs, origin, series, seed))
+        case = Case(
+            function=self.function,
+            series=series,
+            timeline=timeline,
+            inputs=inputs,
+            baselines=torch.where(self._hidden, inputs, baseline.windows),
+            baseline=baseline.description,
+            baseline_origins=baseline.origins,
+            hidden=self._hidden,
+            truth=self.function.select(self._windows.truth([row])[0]),
+            seed=seed,
+            rows=self._rows,
+        )
+        _check_gaps(case)
+        return case
+
+    def _inputs(self, row: int) -> Tensor:
+        series, position = self._windows.series_index[row], self._windows.origin[row]
+        back = len(self.foreground.series[series]) - position
+        drift = back * position_slopes(self.layout, self.foreground, series)
+        return self.layout.from_batch(self._windows.batch([row]))[0] + torch.from_numpy(drift)
+
+    def _query(
+        self, inputs: Tensor, origin: pd.Timestamp | int, series: int, seed: int
+    ) -> baselines.Query:
+        own, statics = self._own.histories[series], inputs[self.layout.static]
+        if self._background is self._own:
+            self._matches[series] = [own]
+        elif series not in self._matches:
+            paired = len(self._background.histories) == len(self._own.histories)
+            position = series if paired else None
+            self._matches[series] = self._background.matching(own.series, statics, position)
+        others = self._background.other_statics(statics)
+        if not len(others):
+            others = self._own.other_statics(statics)
+        rng = np.random.default_rng(seed)
+        return baselines.Query(
+            inputs, origin, series, own, self._matches[series], others, self.season_length, rng
+        )
+
+    @cached_property
+    def _rows(self) -> int:
+        return self.function.rows_per_pass(self._inputs(0).nan_to_num())
+
+
+def _seed(random_state: int, origin: pd.Timestamp | int) -> int:
+    key = np.random.SeedSequence([random_state, *str(origin).encode()])
+    return int(key.generate_state(1)[0])
+
+
+def _check_gaps(case: Case) -> None:
+    """Refuse gaps where the model turns them into a NaN forecast."""
+    windows = torch.cat([case.inputs[None], case.baselines])
+    gaps = windows.isnan() & ~case.hidden
+    if not gaps.any() or case.forecast(windows).isfinite().all():
+        return
+    row, index = gaps.nonzero()[0].tolist()
+    where = "in every baseline window" if row else f"at {case.times([case.layout.lag[index]])[0]}"
+    raise ValueError(
+        f"Series {case.series}: {str(case.layout.variable[index])!r} is missing {where}, and this "
+        "model cannot forecast from gaps. Fill them, for example with Darts' MissingValuesFiller."
+    )
+
+
+@torch.inference_mode(False)
+def _apply(function: Callable[[Case], Result], case: Case) -> Result:
+    return function(case)
+
+
+def _task(function: Callable[[Case], Result], cases: list[Case]) -> list[Result]:
+    own = cases[0].function.copy()  # modules cache during a pass, so threads cannot share one
+    return [_apply(function, replace(case, function=own)) for case in cases]

@@ -1,0 +1,180 @@
+"""The one object that users need to explain a model."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.typing import TimeSeriesLike
+
+from darts_ext.adapters import model_data
+from darts_ext.adapters.function import ForecastFunction
+from darts_ext.adapters.layout import TARGET
+from darts_ext.adapters.scaling import Scaling
+from darts_ext.explain.attribution import Attribution
+from darts_ext.explain.cases import Cases
+from darts_ext.explain.selection import Origins, Time, read_components, read_horizons, read_origins
+from darts_ext.explain.sources import check_background, choose_data
+
+
+class ForecastExplainer:
+    """Say why a fitted Darts torch model forecasts what it does.
+
+    The model, its mode and the global random state are left as they were.
+
+    Parameters
+    ----------
+    model
+        One of this package's models, or any of Darts' own torch models.
+    background_series, background_past_covariates, background_future_covariates
+        Where baselines come from. By default the training data, if the model kept it, and else
+        the history of the series being explained.
+    data_transformers
+        Fitted transformers that stand in front of the model, under the keys ``"series"``,
+        ``"past_covariates"`` and ``"future_covariates"``. All data is then passed, and all results
+        come back, in the original units.
+    random_state
+        Seeds the choice of baseline windows and any sampling.
+    n_jobs
+        Workers that share the origins and series, on joblib's current backend.
+
+    Examples
+    --------
+    >>> from darts.models import TiDEModel
+    >>> from darts.utils.timeseries_generation import sine_timeseries
+    >>> model = TiDEModel(24, 6, n_epochs=1).fit(sine_timeseries(length=200), verbose=False)
+    >>> ForecastExplainer(model).explain().by_variable().shape
+    (6, 1)
+    """
+
+    def __init__(
+        self,
+        model: TorchForecastingModel,
+        background_series: TimeSeriesLike | None = None,
+        background_past_covariates: TimeSeriesLike | None = None,
+        background_future_covariates: TimeSeriesLike | None = None,
+        *,
+        data_transformers: dict[str, Any] | None = None,
+        random_state: int = 0,
+        n_jobs: int = 1,
+    ) -> None:
+        model_data.check_fitted(model)
+        if not isinstance(random_state, Integral) or random_state < 0:
+            raise ValueError(f"`random_state` must be an integer from 0, not {random_state!r}.")
+        self.model, self.random_state, self.n_jobs = model, random_state, n_jobs
+        self.data_transformers = data_transformers
+        self.background = (
+            background_series,
+            background_past_covariates,
+            background_future_covariates,
+        )
+
+    def explain(
+        self,
+        foreground_series: TimeSeriesLike | None = None,
+        foreground_past_covariates: TimeSeriesLike | None = None,
+        foreground_future_covariates: TimeSeriesLike | None = None,
+        horizons: int | Sequence[int] | None = None,
+        target_components: str | Sequence[str] | None = None,
+        *,
+        origins: Origins = None,
+        method: str = "integrated_gradients",
+        baseline: Time = "usual",
+        output: float | str = 0.5,
+        by: str | None = None,
+        reduce: str | None = None,
+        **options: Any,
+    ) -> Attribution:
+        """Attribute forecasts to the inputs that they were made from.
+
+        Parameters
+        ----------
+        foreground_series, foreground_past_covariates, foreground_future_covariates
+            The data to forecast from, as for `predict`. By default the background.
+        horizons
+            Forecast steps, from 1. By default each step of the output chunk. The forecast is that
+            of ``predict(max(horizons))``.
+        target_components
+            By default all.
+        origins
+            The first time after an input window; several of them; or a list for each series. By
+            default the one that `predict` uses.
+        method
+            ``"integrated_gradients"``, ``"occlusion"`` or ``"shapley"``.
+        baseline
+            What to compare with: ``"usual"``, ``"usual_weekday"``, ``"any_time"``,
+            ``"window_mean"``, ``"training_mean"``, or another origin.
+        output
+            A quantile, a likelihood parameter's name, or ``"interval_width"``. 0.5 is the point
+            forecast of any model.
+        by
+            ``"step"``, ``"patch"`` or ``"variable"``: the inputs that are treated as one. A
+            group's value is split over its members.
+        reduce
+            ``"mean"`` explains the average over the horizons, at the cost of one.
+        **options
+            The method's own, such as `patch_length`, `fill`, `n_samples` or `tolerance`.
+
+        Returns
+        -------
+        Attribution
+        """
+        data = foreground_series, foreground_past_covariates, foreground_future_covariates
+        cases = self.cases(
+            *data,
+            horizons,
+            target_components,
+            origins=origins,
+            baseline=baseline,
+            output=output,
+            reduce=reduce,
+        )
+        return Attribution.from_cases(cases, method, by=by, **options)
+
+    @torch.inference_mode(False)
+    def cases(
+        self,
+        foreground_series: TimeSeriesLike | None = None,
+        foreground_past_covariates: TimeSeriesLike | None = None,
+        foreground_future_covariates: TimeSeriesLike | None = None,
+        horizons: int | Sequence[int] | None = None,
+        target_components: str | Sequence[str] | None = None,
+        *,
+        origins: Origins = None,
+        baseline: Time = "usual",
+        output: float | str = 0.5,
+        reduce: str | None = None,
+    ) -> Cases:
+        """Resolve the arguments of `explain` to windows and baselines, for analyses of your own.
+
+        Returns
+        -------
+        Cases
+            One `Case` per series and origin.
+        """
+        model, scaling = self.model, Scaling(self.data_transformers)
+        steps = read_horizons(horizons, model_data.window_shape(model))
+        given = foreground_series, foreground_past_covariates, foreground_future_covariates
+        front, behind = choose_data(given, self.background, model_data.kept_data(model, scaling))
+        positions = read_origins(origins, front.series)
+
+        foreground = background = model_data.prepare(model, front, steps[-1], scaling)
+        if behind is not front:
+            background = model_data.prepare(model, behind, steps[-1], scaling)
+        schema = model_data.schema_of(model, background)
+        layout = model_data.layout_of(model, schema, foreground, steps[-1])
+        check_background(background, foreground, schema)
+        components = read_components(target_components, layout.names[TARGET])
+        function = ForecastFunction(model, layout, steps, components, output, reduce, scaling)
+        return Cases(
+            model,
+            function,
+            schema,
+            foreground,
+            background,
+            positions,
+            baseline,
+            self.random_state,
+            self.n_jobs,
+        )
