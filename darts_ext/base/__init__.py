@@ -1,0 +1,1 @@
+"""What all the models share: data preparation, output, training and saving."""

@@ -1,0 +1,107 @@
+"""What a new module learns from the training data in closed form, before its first step."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from darts.utils.data import TorchTrainingDataset
+from darts.utils.data.torch_datasets.utils import TorchTrainingBatch, _batch_collate_fn_train
+from torch import Tensor
+
+from darts_ext.adapters.datasets import TrainingWindows, naive_error
+from darts_ext.adapters.schema import Schema
+from darts_ext.base.module import ForecastModule
+from darts_ext.base.preparation import to_rows
+
+MAX_REGRESSION_VALUES = 2**25
+MAX_REGRESSION_ROWS = 2**16
+MAX_FOREIGN_SAMPLES = 2048
+BATCH_ROWS = 1024
+
+
+@dataclass
+class Survey:
+    """The training data as plain columns, `(steps, columns)`, each None where there are none."""
+
+    schema: Schema
+    target: Tensor
+    past: Tensor | None
+    future: Tensor | None
+    static: Tensor | None
+    error_scales: Tensor  # (series, components)
+    sample: TrainingWindows | TorchTrainingBatch
+
+    @classmethod
+    def of(cls, dataset: TorchTrainingDataset) -> Self:
+        """Read all of one of our datasets, or a sample of any other."""
+        if not isinstance(dataset, TrainingWindows):
+            return cls._of_samples(dataset)
+        windows = dataset.windows
+        target, past, future = (
+            torch.cat(steps) if (steps := dataset.steps(name)) else None
+            for name in ("target", "past", "future")
+        )
+        static = None if windows.static is None else windows.static.flatten(0, 1)
+        width = len(windows.schema.target)
+        rows = MAX_REGRESSION_VALUES // (windows.shape.input + windows.shape.output)
+        sample = dataset.thinned(max(min(rows, MAX_REGRESSION_ROWS) // width, 1))
+        return cls(windows.schema, target, past, future, static, dataset.error_scales, sample)
+
+    @classmethod
+    def _of_samples(cls, dataset: TorchTrainingDataset) -> Self:
+        chosen = np.unique(np.linspace(0, len(dataset) - 1, MAX_FOREIGN_SAMPLES).astype(int))
+        batch = _batch_collate_fn_train([dataset[int(index)] for index in chosen])
+        tensors = (batch.past_target, batch.past_covariates, batch.future_covariates)
+        columns = [x if x is None else x.flatten(0, 1) for x in (*tensors, batch.static_covariates)]
+        # Samples carry no names, so the columns get those that Darts gives unnamed components.
+        names = [[] if x is None else [str(i) for i in range(x.shape[1])] for x in columns]
+        rows = 1 if batch.static_covariates is None else batch.static_covariates.shape[1]
+        errors = [naive_error(window.double().numpy(), 1) for window in batch.past_target]
+        scales = torch.from_numpy(np.mean(errors, axis=0, keepdims=True))
+        return cls(Schema(*names, static_rows=rows), *columns, scales, batch)  # type: ignore[misc]
+
+    def gappy(self) -> list[str]:
+        """Return the names of the covariates that have gaps."""
+        schema = self.schema
+        kinds = (
+            (schema.past, self.past),
+            (schema.future, self.future),
+            (schema.static, self.static),
+        )
+        return [
+            names[index]
+            for names, values in kinds
+            if values is not None
+            for index in values.isnan().any(dim=0).nonzero()[:, 0]
+        ]
+
+
+@torch.no_grad()
+def adapt(module: ForecastModule, survey: Survey) -> None:
+    """Set a new module's scaling statistics, its linear path and its network's fixed parts."""
+    preparation = module.preparation
+    preparation.target.measure(survey.target)
+    preparation.errors.measure(survey.error_scales.where(survey.error_scales > 0, torch.nan))
+    for name in ("past", "future", "static"):
+        if (values := getattr(survey, name)) is not None:
+            getattr(preparation, name).measure(values)
+
+    sample, size = survey.sample, max(BATCH_ROWS // module.n_targets, 1)
+    batches = (
+        (sample.__getitems__(slice(start, start + size)) for start in range(0, len(sample), size))
+        if isinstance(sample, TrainingWindows)
+        else [sample]
+    )
+    rows = zip(*(_regression_rows(module, batch) for batch in batches), strict=True)
+    module.forecaster.adapt(*(torch.cat(part) for part in rows))
+
+
+def _regression_rows(module: ForecastModule, batch: TorchTrainingBatch) -> list[Tensor]:
+    """Return the normalised history and truth, and the weight that restores each row's scale."""
+    history, _, frame = module.preparation.normalise(batch.past_target, torch.float32)
+    truth, weight, scale = module.weigh(batch, frame)
+    # A row counts only as far as its least weighted step, so one with a gap does not count.
+    used = weight if module.loss_weights is None else weight[:, module.loss_weights.any(dim=1)]
+    importance = used.amin(dim=1, keepdim=True).sqrt() * frame.spread / scale
+    return [history, to_rows(frame.normalise(truth)).float(), to_rows(importance).float()]

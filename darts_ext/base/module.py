@@ -1,0 +1,221 @@
+"""The one Lightning module that trains and runs every network."""
+
+import copy
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
+from darts.utils.data.torch_datasets.utils import (
+    ModuleStage,
+    PLModuleInput,
+    PLModuleOutput,
+    TorchInferenceBatch,
+    TorchTrainingBatch,
+)
+from darts.utils.likelihood_models.torch import QuantileRegression
+from torch import Tensor
+
+from darts_ext.adapters.internals import Internals
+from darts_ext.adapters.likelihoods import point_forecast
+from darts_ext.adapters.rolling import roll_forward
+from darts_ext.base import training
+from darts_ext.base.forecaster import Forecaster
+from darts_ext.base.outputs import LikelihoodOutput, PointOutput
+from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
+from darts_ext.base.quantiles import QuantileOutput
+from darts_ext.base.spec import Spec
+from darts_ext.layers.network import Layout, Network, NetworkOutput
+
+
+class ForecastModule(PLForecastingModule):
+    """Raw windows in, forecasts in the user's units out: preparation, forecaster, output.
+
+    Parameters
+    ----------
+    network_class, network_params
+        The network, and its hyperparameters.
+    spec
+        A `Spec`, as a dictionary.
+    **kwargs
+        The arguments of Darts' `PLForecastingModule`.
+
+    Attributes
+    ----------
+    loss_weights
+        `(horizon, components)` weights for the coming `fit`, if any.
+    patience
+        The early stopping of the coming `fit`, if any.
+    """
+
+    def __init__(
+        self,
+        network_class: type[Network],
+        network_params: dict[str, Any],
+        spec: dict[str, Any],
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.spec = Spec.from_dict(spec)
+        self.loss_weights: Tensor | None = None
+        self.patience: int | None = None
+        self.preparation = Preparation(self.spec, self.output_chunk_length, self.output_chunk_shift)
+        names = self.spec.schema.target
+        layout = Layout(
+            self.input_chunk_length,
+            self.output_chunk_length,
+            parameters=self.likelihood.num_parameters if self.likelihood else 1,
+            target=[("target", names[0] if len(names) == 1 else "target")] * 2,
+            past=self.preparation.past.features,
+            future=self.preparation.future.features,
+            static=self.preparation.static_features,
+        )
+        network = network_class(layout, **network_params)
+        self.forecaster = Forecaster(network, layout, self.spec.linear_path)
+        self.output: QuantileOutput | LikelihoodOutput | PointOutput
+        if isinstance(self.likelihood, QuantileRegression):
+            self.output = QuantileOutput(self.likelihood.quantiles, len(names))
+        elif self.likelihood:
+            self.output = LikelihoodOutput(self.likelihood)
+        else:
+            self.output = PointOutput(copy.deepcopy(self.criterion))
+        self._validated: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
+        """Return float64 `(batch, horizon, components, parameters)` in the user's units."""
+        output, frame, _ = self._run(x_in)
+        return PLModuleOutput(self.output.to_units(output, frame))
+
+    def internals(self, x_in: PLModuleInput) -> Internals:
+        """Run one forward pass and return what the network did."""
+        output, frame, result = self._run(x_in, inspect=True)
+        internals, spread = result.internals, to_rows(frame.spread)
+        forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
+        departure = to_rows(forecast - frame.level)
+        internals.linear = torch.zeros_like(departure)
+        if self.forecaster.linear:
+            history, _, _ = self.preparation.normalise(x_in.past_target, self.dtype)
+            internals.linear = self.forecaster.linear(history) * spread
+        internals.rest = departure - internals.linear
+        if internals.amplitudes is not None:
+            internals.amplitudes = internals.amplitudes * spread
+        return internals
+
+    def _run(self, x: PLModuleInput, inspect: bool = False) -> tuple[Tensor, Frame, NetworkOutput]:
+        prepared = self.preparation(x, self.dtype)
+        guess, result = self.forecaster(prepared, inspect)
+        guess, correction = (from_rows(y, self.n_targets) for y in (guess, result.prediction))
+        return self.output(guess, correction), prepared.frame, result
+
+    # Training
+
+    def weigh(self, batch: TorchTrainingBatch, frame: Frame) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the truth without NaN, the weight of each value, and each window's error scale."""
+        known = ~batch.future_target.isnan()
+        weight = known.double()
+        if batch.sample_weight is not None:
+            weight = weight * batch.sample_weight.nan_to_num(0.0)
+        if self.loss_weights is not None:
+            weight = weight * self.loss_weights.to(weight.device)
+        # A dataset of the user's own has no error scales, and is measured against its windows.
+        scale = getattr(batch, "error_scale", frame.spread)
+        scale = torch.maximum(scale, self.preparation.smallest_error)
+        return torch.where(known, batch.future_target, frame.level), weight, scale
+
+    def _train_val_step(
+        self, batch: TorchTrainingBatch, stage: ModuleStage, criterion: Any, metrics: Any
+    ) -> Tensor:
+        output, frame, result = self._run(batch.to_module_input(stage).replace(future_target=None))
+        truth, weight, scale = self.weigh(batch, frame)
+        loss = self.output.loss(output, frame, truth, weight, scale)
+        training_now = stage is ModuleStage.TRAIN
+        self.log(
+            f"{stage.value}_loss",
+            loss,
+            batch_size=len(truth),
+            prog_bar=True,
+            sync_dist=not training_now,
+        )
+        if len(metrics) or not training_now:
+            forecast = point_forecast(self.likelihood, self.output.to_units(output.detach(), frame))
+        if len(metrics):
+            complete = ~batch.future_target.isnan().any(dim=-1)
+            metrics.update(forecast[complete], truth[complete])
+        if training_now:
+            return loss + result.penalty
+        error = ((forecast - truth).abs() / scale * weight).sum()
+        held_out = frame.normalise(truth).where(weight > 0, torch.nan).float()
+        self._validated.append((output.float(), held_out, torch.stack([error, weight.sum()])[None]))
+        return loss
+
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        parts = [torch.cat(part) for part in zip(*self._validated, strict=True)]
+        self._validated.clear()
+        if self.trainer.world_size > 1:
+            parts = [self.all_gather(part).flatten(0, 1) for part in parts]
+        output, truth, totals = parts
+        error, weight = totals.sum(dim=0)
+        self.log("val_mase", error / weight, prog_bar=True, sync_dist=True)
+        if isinstance(self.output, QuantileOutput) and not self.trainer.sanity_checking:
+            self.output.calibrate(output, truth)
+
+    def configure_callbacks(self) -> list[pl.Callback]:
+        return [training.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []
+
+    def configure_optimizers(self) -> Any:
+        if self.lr_scheduler_cls is not None:
+            return super().configure_optimizers()
+        optimizer = super().configure_optimizers()
+        schedule = training.WarmUpCosine(optimizer, self.trainer.estimated_stepping_batches)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: torch.optim.Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        limit = training.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
+        self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
+
+    def to_dtype(self, dtype: torch.dtype) -> None:
+        self.to(dtype)
+
+    # Forecasting
+
+    def predict_step(self, batch: TorchInferenceBatch, *args: Any, **kwargs: Any) -> Any:
+        samples, n = self.pred_num_samples, self.pred_n
+        if samples == 1 or self.pred_mc_dropout or n > self.pred_roll_size:
+            return super().predict_step(batch, *args, **kwargs)
+        # All samples come from one distribution, so the network runs once.
+        output = roll_forward(lambda x: self(x).prediction, batch, n, self.output_chunk_length)
+        draws = self._draw(output.repeat(samples, 1, 1, 1))
+        return draws.unflatten(0, (samples, -1)), batch.series_schema, batch.pred_time
+
+    def _get_batch_prediction(
+        self, n: int, input_batch: TorchInferenceBatch, roll_size: int
+    ) -> Tensor:
+        if input_batch.future_covariates is not None:
+            known = self.preparation.hide_unknown(input_batch.future_covariates)
+            input_batch = input_batch.replace(future_covariates=known)
+        return roll_forward(
+            lambda x: self._produce_predict_output(x).prediction,
+            input_batch,
+            n,
+            self.output_chunk_length,
+            roll_size,
+        )
+
+    def _produce_predict_output(self, x: PLModuleInput) -> PLModuleOutput:
+        output = self(x).prediction
+        if self.predict_likelihood_parameters:
+            return PLModuleOutput(self.likelihood.predict_likelihood_parameters(output))
+        if (self.pred_num_samples or 1) > 1:
+            return PLModuleOutput(self._draw(output))
+        return PLModuleOutput(point_forecast(self.likelihood, output))
+
+    def _draw(self, output: Tensor) -> Tensor:
+        if isinstance(self.output, QuantileOutput):
+            return self.output.sample(output)
+        return self.likelihood.sample(output) if self.likelihood else output[..., 0]

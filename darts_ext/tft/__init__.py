@@ -1,0 +1,1 @@
+"""The interpretable Temporal Fusion Transformer."""
