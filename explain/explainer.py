@@ -1,5 +1,6 @@
 """The one object that users need to explain a model."""
 
+import copy
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -12,10 +13,14 @@ from darts_ext.adapters import model_data
 from darts_ext.adapters.function import ForecastFunction
 from darts_ext.adapters.layout import TARGET
 from darts_ext.adapters.scaling import Scaling
+from darts_ext.evaluation import Backtest
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.cases import Cases
+from darts_ext.explain.importance import Importance, importance
 from darts_ext.explain.selection import Origins, Time, read_components, read_horizons, read_origins
 from darts_ext.explain.sources import check_background, choose_data
+from darts_ext.explain.stability import Stability
+from darts_ext.explain.what_if import WhatIf, what_if
 
 
 class ForecastExplainer:
@@ -99,7 +104,8 @@ class ForecastExplainer:
             By default all.
         origins
             The first time after an input window; several of them; or a list for each series. By
-            default the one that `predict` uses.
+            default the one that `predict` uses. ``"backtest"`` spreads about 50 over the last
+            quarter of the data.
         method
             ``"integrated_gradients"``, ``"occlusion"`` or ``"shapley"``.
         baseline
@@ -132,6 +138,103 @@ class ForecastExplainer:
         )
         return Attribution.from_cases(cases, method, by=by, **options)
 
+    def importance(
+        self,
+        *data: Any,
+        origins: Origins = "backtest",
+        method: str = "integrated_gradients",
+        by: str | None = None,
+        **request: Any,
+    ) -> Importance:
+        """Average the size of the attributions over a backtest, by variable, lag and horizon.
+
+        Memory does not grow with the number of origins.
+
+        Parameters
+        ----------
+        *data, origins, method, by, **request
+            As in `explain`.
+
+        Returns
+        -------
+        Importance
+        """
+        return importance(self.cases(*data, origins=origins, **request), method, by=by)
+
+    def what_if(
+        self,
+        variable: str,
+        *data: Any,
+        values: Sequence[Any] | None = None,
+        mode: str = "set",
+        lags: Sequence[int] | None = None,
+        **request: Any,
+    ) -> WhatIf:
+        """Forecast again with one covariate changed, and everything else as it is.
+
+        Parameters
+        ----------
+        variable
+            A past, future or static covariate.
+        *data, **request
+            The data, `horizons`, `target_components`, `origins` and `output`, as in `explain`.
+        values
+            By default a grid over the range that the data holds, or each category.
+        mode
+            ``"set"`` the covariate to each value, or ``"add"`` each value to it.
+        lags
+            Where to change it. By default a future covariate from the origin on, and any other
+            throughout.
+
+        Returns
+        -------
+        WhatIf
+        """
+        cases = self.cases(*data, **({"baseline": "window_mean"} | request))
+        return what_if(cases, variable, values, mode, lags)
+
+    def stability(
+        self, models: Sequence[TorchForecastingModel], *data: Any, **request: Any
+    ) -> Stability:
+        """Explain the same forecasts for this model and others, and judge whether they agree.
+
+        Parameters
+        ----------
+        models
+            Models like this one, trained from other seeds.
+        *data, **request
+            As in `explain`.
+
+        Returns
+        -------
+        Stability
+        """
+        results = []
+        for model in [self.model, *(other for other in models if other is not self.model)]:
+            model_data.check_fitted(model)
+            twin = copy.copy(self)
+            twin.model = model
+            results.append(twin.explain(*data, **request))
+        return Stability(results)
+
+    def explain_worst(self, backtest: Backtest, n: int = 3, **options: Any) -> Attribution:
+        """Explain the forecasts that `backtest.worst(n)` lists, in order of series and time.
+
+        Parameters
+        ----------
+        backtest
+            A backtest of this model, or a comparison that starts with one.
+        n
+            How many forecasts, at most.
+        **options
+            The other arguments of `explain`.
+        """
+        worst, truth = backtest.worst(n).sort_values("origin"), backtest.truth
+        origins = [worst["origin"][worst["series"] == i] for i in range(len(truth.series))]
+        data = truth.series, backtest.past_covariates, backtest.future_covariates
+        options = {"horizons": range(1, truth.horizon + 1), **options}
+        return self.explain(*data, origins=origins, **options)
+
     @torch.inference_mode(False)
     def cases(
         self,
@@ -154,10 +257,11 @@ class ForecastExplainer:
             One `Case` per series and origin.
         """
         model, scaling = self.model, Scaling(self.data_transformers)
-        steps = read_horizons(horizons, model_data.window_shape(model))
+        shape = model_data.window_shape(model)
+        steps = read_horizons(horizons, shape)
         given = foreground_series, foreground_past_covariates, foreground_future_covariates
         front, behind = choose_data(given, self.background, model_data.kept_data(model, scaling))
-        positions = read_origins(origins, front.series)
+        positions = read_origins(origins, front.series, shape, steps[-1])
 
         foreground = background = model_data.prepare(model, front, steps[-1], scaling)
         if behind is not front:
