@@ -18,6 +18,7 @@ from darts_ext.adapters.scaling import Scaling
 
 _BYTES_PER_PASS = 2**27  # of activations kept for a backward pass
 _MOST_ROWS = 256
+_UNMEASURED_ROWS = 16
 
 
 class ForecastFunction:
@@ -118,18 +119,20 @@ class ForecastFunction:
 
     def rows_per_pass(self, inputs: Tensor, series: int = 0) -> int:
         """Measure, on one ``(inputs,)`` vector, how many rows fit in a pass's memory budget."""
-        kept: dict[int, int] = {}
+        kept: dict[int, Tensor] = {}
 
-        def weigh(saved: Tensor) -> None:
+        def keep(saved: Tensor) -> None:
             if saved.requires_grad:
-                kept[saved.untyped_storage().data_ptr()] = saved.untyped_storage().nbytes()
-            held.append(saved)  # so that no address is used twice
+                kept[saved.untyped_storage().data_ptr()] = saved
 
-        held: list[Tensor] = []
-        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(weigh, lambda x: x):
-            self(inputs[None].clone().requires_grad_(), series)
-        held.clear()
-        return max(1, min(_MOST_ROWS, _BYTES_PER_PASS // (sum(kept.values()) + inputs.nbytes)))
+        try:
+            with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
+                self(inputs[None].clone().requires_grad_(), series)
+        except RuntimeError:  # a model that cannot be traced can still be perturbed
+            return _UNMEASURED_ROWS
+        size = sum(kept.pop(key).untyped_storage().nbytes() for key in list(kept)) + inputs.nbytes
+        # A power of two, so that the batches are the same whichever window was measured.
+        return min(_MOST_ROWS, 2 ** (max(_BYTES_PER_PASS // size, 1).bit_length() - 1))
 
     def copy(self) -> "ForecastFunction":
         """Return the same function on a module of its own, for use in another thread."""

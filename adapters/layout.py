@@ -44,8 +44,9 @@ class Layout:
         A name for each variable that no other has.
     lags
         The lags of each kind. Lag 0 is the origin.
-    kind, variable, variable_id, lag, static, categorical
-        Arrays with one entry per input. A static covariate has lag 0.
+    kind, variable, variable_id, column, lag, static, categorical
+        Arrays with one entry per input. A static covariate has lag 0. Where it has a value per
+        component, each is a `variable` of its own, from the same `column`.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class Layout:
         self.variable_id = np.repeat(np.arange(len(sizes)), sizes)
         self.kind, self.variable = np.array(self.variables).T[:, self.variable_id]
         self.lag = np.concatenate([lags[kind] for kind, _ in columns])
+        self.column = np.concatenate([np.full(len(lags[kind]), name) for kind, name in columns])
         self.static = self.kind == STATIC
         self.categorical = np.concatenate(
             [np.full(len(lags[column[0]]), column in categorical) for column in columns]

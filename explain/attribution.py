@@ -111,18 +111,15 @@ class Attribution:
 
     def by_variable(self) -> pd.DataFrame:
         """Sum over time: a row per output, and a column per variable."""
-        return self._sums(self.data["label"].values)
+        return self._sums(self._variables())
 
     def by_segment(self) -> pd.DataFrame:
         """Sum over variables: a row per output, and a column per named stretch of time."""
-        lags, facts = self.data["lag"].values, self.data.attrs
-        segments = name_segments(
-            lags[~np.isnan(lags)], facts["forecast_lags"], facts["freq"], facts["season_length"]
-        )
-        names = np.array([segment.name for segment in segments] + ["static covariates"])
-        # NaN, a static covariate's lag, sorts last.
-        place = np.searchsorted([segment.stop for segment in segments], lags, side="right")
-        return self._sums(names[place], order=names[np.unique(place)])
+        return self._sums(self._segments())
+
+    def by_variable_and_segment(self) -> pd.DataFrame:
+        """Return a row per output, and a column per variable and named stretch of time."""
+        return self._sums(self._variables(), self._segments())
 
     def get_explanation(
         self, horizon: int | str, component: str | None = None
@@ -191,11 +188,27 @@ class Attribution:
         """Read a result that `save` wrote. No code in the file is run."""
         return cls(load_dataset(path))
 
-    def _sums(self, keys: np.ndarray, order: np.ndarray | None = None) -> pd.DataFrame:
-        values = self.data["attribution"].values.reshape(-1, len(keys))
-        columns = pd.unique(keys if order is None else order)
-        index = pd.MultiIndex.from_frame(_table(self.data, "forecast", _OUTPUT))
-        return pd.DataFrame({key: values[:, keys == key].sum(1) for key in columns}, index)
+    def _variables(self) -> pd.CategoricalIndex:
+        labels = self.data["label"].values
+        return pd.CategoricalIndex(labels, pd.unique(labels), name="variable")
+
+    def _segments(self) -> pd.CategoricalIndex:
+        lags, facts = self.data["lag"].values, self.data.attrs
+        segments = name_segments(
+            lags[~np.isnan(lags)], facts["forecast_lags"], facts["freq"], facts["season_length"]
+        )
+        names = [segment.name for segment in segments] + ["static covariates"]
+        # NaN, a static covariate's lag, sorts last.
+        places = np.searchsorted([segment.stop for segment in segments], lags, side="right")
+        return pd.CategoricalIndex(np.take(names, places), names, name="segment")
+
+    def _sums(self, *keys: pd.CategoricalIndex) -> pd.DataFrame:
+        inputs = self.data["attribution"].values.reshape(-1, self.data.sizes["input"]).T
+        sums = pd.DataFrame(inputs, copy=False).groupby(list(keys), observed=True).sum().T
+        sums.index = pd.MultiIndex.from_frame(_table(self.data, "forecast", _OUTPUT))
+        plain = sums.columns.to_frame().astype(str)
+        sums.columns = pd.MultiIndex.from_frame(plain) if keys[1:] else pd.Index(plain.iloc[:, 0])
+        return sums
 
 
 def _table(data: xr.Dataset, like: str, names: list[str]) -> pd.DataFrame:

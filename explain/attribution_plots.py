@@ -10,8 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from darts_ext.adapters import plotting
 from darts_ext.adapters.plotting import label, new_figure
 
-LAG_AXIS = "steps from the origin"
-
 
 def plot_overview(data: xr.Dataset, top: int) -> Figure:
     """Draw a bar per variable, and beside it that variable's attribution at each lag."""
@@ -98,8 +96,9 @@ def draw_heat(axes: Axes, grid: pd.DataFrame, signed: bool, meaning: str) -> Non
         **colours,
     )
     axes.set_facecolor("0.85")
-    axes.axvline(-0.5, color=plotting.ACTUAL, linewidth=0.8)
-    axes.set_xlabel(LAG_AXIS)
+    if first < 0 <= last:
+        axes.axvline(-0.5, color=plotting.ACTUAL, linewidth=0.8)
+    axes.set_xlabel("steps from the origin")
     axes.figure.colorbar(image, ax=axes, label=meaning)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 from darts import TimeSeries
-from darts.utils.utils import n_steps_between
+from darts.utils.utils import generate_index
 from torch import Tensor
 
 from darts_ext.adapters.layout import STATIC, Layout
@@ -103,18 +103,18 @@ class Background:
 
     def __init__(self, data: ModelData, layout: Layout, schema: Schema) -> None:
         self.histories = [History(data.one(i), layout, schema) for i in range(len(data.series))]
-        self._statics = np.empty((len(data.series), 0))
+        self.statics = np.empty((len(data.series), 0))
         if STATIC in layout.names:
-            self._statics = schema.static_values(data.series).mT.reshape(len(data.series), -1)
+            self.statics = schema.static_values(data.series).mT.reshape(len(data.series), -1)
         # Sorted, so that draws do not depend on the order of the series.
-        self._distinct = np.unique(self._statics, axis=0)
+        self._distinct = np.unique(self.statics, axis=0)
 
     def matching(self, series: TimeSeries, statics: Tensor, position: int | None) -> list[History]:
         """Return the history of a foreground series, or all histories if none is its own.
 
         It is known by its static covariates, else by its values, else by its `position`.
         """
-        alike = np.flatnonzero(_same(self._statics, statics.numpy()).all(axis=1)).tolist()
+        alike = np.flatnonzero(_same(self.statics, statics.numpy()).all(axis=1)).tolist()
         alike = alike or list(range(len(self.histories)))
         if len(alike) > 1:
             likely = [position] if position in alike else []
@@ -136,7 +136,9 @@ def _position(series: TimeSeries, time: pd.Timestamp | int) -> int:
     start, end = series.start_time(), series.end_time()
     if start <= time <= end:
         return int(series._time_index.searchsorted(time))
-    return n_steps_between(time, start, series.freq)
+    if time < start:
+        return 1 - len(generate_index(time, start, freq=series.freq))
+    return len(series) - 2 + len(generate_index(end, time, freq=series.freq))
 
 
 def _continues(first: TimeSeries, second: TimeSeries, steps: int = 16) -> bool:

@@ -50,7 +50,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Baseline:
-    """``(baselines, inputs)`` windows, what they are in words, and their origins if they are real."""
+    """``(baselines, inputs)`` windows, what they are in words, and their origins if any."""
 
     windows: Tensor
     description: str
@@ -166,7 +166,7 @@ def _spread(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _flat(query: Query, values: dict[str, Tensor], description: str) -> Baseline:
-    """Hold each variable at the mean of its ``(steps, variables)`` values; a category at its mode."""
+    """Hold each variable at the mean of its ``(steps, variables)``, or a category at its mode."""
     layout, others = query.own.layout, query.other_statics
     values = values | {STATIC: others if len(others) else query.inputs[None, layout.static]}
     columns = [column[~column.isnan()] for kind in layout.names for column in values[kind].T]

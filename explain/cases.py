@@ -15,8 +15,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from darts_ext.adapters.function import ForecastFunction
+from darts_ext.adapters.layout import STATIC
 from darts_ext.adapters.model_data import ModelData, position_slopes, unseen_inputs
-from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.schema import Schema, values_of
 from darts_ext.adapters.season import season_length
 from darts_ext.adapters.windows import Windows, time_at
 from darts_ext.explain import baselines
@@ -95,6 +96,24 @@ class Cases(Sequence[Case]):
     def baseline(self) -> str:
         """The first case's baseline, in words."""
         return self[0].baseline
+
+    @property
+    def texts(self) -> dict[str, list[str]]:
+        """The text that each code stands for, in the static covariates that hold text."""
+        return {n: known for n, known in self.schema.categories.items() if self.schema.is_text(n)}
+
+    def observed(self, index: int) -> np.ndarray:
+        """Return every value that the data holds of the variable to which an input belongs."""
+        kind, layout = self.layout.kind[index], self.layout
+        if kind == STATIC:
+            place = int(layout.static[:index].sum())
+            pieces = [source.statics[:, place] for source in {self._own, self._background}]
+        else:
+            place = layout.names[kind].index(layout.column[index])
+            histories = {*self._own.histories, *self._background.histories}
+            pieces = [values_of(one.data.by_kind()[kind][0])[:, place] for one in histories]
+        values = np.sort(np.concatenate(pieces, dtype=np.float64))
+        return values[np.isfinite(values)]
 
     def map(self, function: Callable[[Case], Result]) -> list[Result]:
         """Apply a function to each case, on `n_jobs` workers, and return the results in order."""

@@ -96,7 +96,7 @@ def check_size(cases: Cases, held: int) -> None:
             f"Explaining {held:,} forecasts x {horizons:,} horizons x {components:,} components x "
             f"{len(cases.layout):,} inputs needs {size / 2**30:.1f} GiB; the limit is "
             f"{MOST_BYTES / 2**30:.0f} GiB. Narrow it with reduce='mean', `horizons`, "
-            "`target_components` or fewer `origins`, or use `importance`, which keeps only averages."
+            "`target_components` or fewer `origins`, or use `importance`, which keeps only sums."
         )
 
 
@@ -122,6 +122,6 @@ def _attributes(cases: Cases, method: str) -> dict[str, Any]:
         "season_length": cases.season_length,
         "forecast_lags": [horizon - 1 + shift for horizon in function.horizons],
         "static_rows": list(cases.layout.static_rows),
-        "categories": {n: v for n, v in cases.schema.categories.items() if cases.schema.is_text(n)},
+        "categories": cases.texts,
         "listed": cases.foreground.listed,
     }

@@ -13,6 +13,7 @@ from darts_ext.adapters.windows import WindowShape, time_at
 Time = pd.Timestamp | date | np.datetime64 | str | int
 Origins = Time | Sequence[Time] | Sequence[Sequence[Time]] | pd.Index | None
 _LONGEST_ROLL = 100  # output chunks
+_BACKTEST_ORIGINS = 50
 
 
 def read_horizons(horizons: int | Sequence[int] | None, shape: WindowShape) -> list[int]:
@@ -43,8 +44,13 @@ def read_components(components: str | Sequence[str] | None, known: Sequence[str]
     return list(dict.fromkeys(asked))
 
 
-def read_origins(origins: Origins, series: Sequence[TimeSeries]) -> list[np.ndarray]:
+def read_origins(
+    origins: Origins, series: Sequence[TimeSeries], shape: WindowShape, steps: int
+) -> list[np.ndarray]:
     """Return the positions of the origins in each series. A series may have none."""
+    if isinstance(origins, str) and origins == "backtest":
+        count = -(-_BACKTEST_ORIGINS // len(series))
+        return [_backtest(len(one), shape, steps, count) for one in series]
     if origins is None:
         return [np.array([len(one)]) for one in series]
     asked = _listed(origins)
@@ -91,6 +97,15 @@ def as_time(time: Any, like: pd.Timestamp | int) -> pd.Timestamp | int:
         raise ValueError(f"Unknown origin {time!r}. Use a timestamp, such as '{like}'.")
     # Like Darts, read a zoned time on its own wall clock where the index has no zone.
     return stamp.tz_convert(like.tz) if stamp.tz and like.tz else stamp.tz_localize(like.tz)
+
+
+def _backtest(length: int, shape: WindowShape, steps: int, count: int) -> np.ndarray:
+    """Spread origins whose outcome is known over the last quarter of a series."""
+    last = max(length - shape.shift - max(steps, shape.output), min(shape.input, length))
+    first = min(max(shape.input, length * 3 // 4), last)
+    # Steps of the golden ratio, since even ones could land on the same hour of every day.
+    back = np.arange(count) * (5**0.5 - 1) / 2 % 1 * (last - first + 1)
+    return np.unique(last - back.astype(int))
 
 
 def _is_many(value: Any) -> bool:

@@ -56,6 +56,6 @@ class Groups:
 def blend(case: Case, baselines: Tensor, own: Tensor) -> Tensor:
     """Forecast with the case's own inputs where `own` is set, and the baselines' elsewhere.
 
-    ``(baselines, inputs)`` and ``(rows, inputs)`` give ``(rows, outputs)``, averaged over baselines.
+    ``(baselines, inputs)`` and ``(rows, inputs)`` give ``(rows, outputs)``, a mean over baselines.
     """
     return case.forecast(torch.where(own[:, None], case.inputs, baselines)).mean(1).flatten(1)

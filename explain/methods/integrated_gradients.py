@@ -1,5 +1,6 @@
 """Integrated gradients for every output at once, with as many steps as each needs."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -65,6 +66,13 @@ def attribute(
         outputs = ((result.sum(-1) - smooth_gap).abs() > allowed).nonzero()[:, 0]
         if not len(outputs):
             break
+    if len(outputs) and not n_steps:
+        warnings.warn(
+            f"Integrated gradients did not add up to the forecast in {_STEPS[-1]} steps; see "
+            "`completeness_error`. The model may have jumps, or hide part of its gradient. "
+            "method='shapley' needs no gradient and always adds up.",
+            stacklevel=2,
+        )
     result += jumps
     pooled = result if by == "step" else groups.split(groups.merge(result))
     return pooled.unflatten(0, case.function.shape)
@@ -107,8 +115,11 @@ def _integrate(case: Case, starts: Tensor, ends: Tensor, outputs: Tensor, nodes:
 def _jacobian(
     forward_fn: Callable[[Tensor], Tensor], inputs: tuple[Tensor], **_: Any
 ) -> tuple[Tensor]:
-    """Captum's gradient step for all outputs from one forward pass: ``(nodes, outputs, inputs)``."""
-    outputs = forward_fn(*inputs)
+    """Captum's gradient step, all outputs from one forward pass: ``(nodes, outputs, inputs)``."""
+    try:
+        outputs = forward_fn(*inputs)
+    except RuntimeError as error:  # the same pass has already run without gradients
+        raise ValueError(_no_gradients("forecast cannot be traced")) from error
     if not outputs.requires_grad:
         raise ValueError(_no_gradients("forecast has no gradient"))
     rows = [
