@@ -162,7 +162,11 @@ def position_slopes(layout: Layout, data: ModelData, series: int) -> np.ndarray:
 
 def unseen_inputs(model: TorchForecastingModel, layout: Layout) -> np.ndarray:
     """Mark the inputs that tell the model nothing, and so are never compared with a baseline."""
-    return np.isin(layout.variable, _RELATIVE_POSITION)
+    unseen = np.isin(layout.variable, _RELATIVE_POSITION)
+    for name, steps in getattr(model, "known_ahead", {}).items():
+        column = layout.names[FUTURE][model.schema.future.index(name)]
+        unseen |= (layout.kind == FUTURE) & (layout.variable == column) & (layout.lag >= steps)
+    return unseen
 
 
 def _without_encodings(model: TorchForecastingModel, one: TimeSeries | None) -> TimeSeries | None:

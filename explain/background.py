@@ -1,5 +1,6 @@
 """The data that baselines are taken from."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -102,6 +103,7 @@ class Background:
     """
 
     def __init__(self, data: ModelData, layout: Layout, schema: Schema) -> None:
+        self.layout, self.schema = layout, schema
         self.histories = [History(data.one(i), layout, schema) for i in range(len(data.series))]
         self.statics = np.empty((len(data.series), 0))
         if STATIC in layout.names:
@@ -126,6 +128,21 @@ class Background:
     def other_statics(self, own: Tensor) -> Tensor:
         """Return each set of static covariates that differs from `own`, ``(sets, inputs)``."""
         return torch.from_numpy(self._distinct[~_same(self._distinct, own.numpy()).all(axis=1)])
+
+    def other_codes(self, own: Tensor) -> Tensor:
+        """Stand in for other series with the other static categories that the model knows."""
+        columns = self.layout.column[self.layout.static]
+        choices = [
+            [code for code in _codes(self.schema, name) if code != value] or [value]
+            for name, value in zip(columns, own.tolist(), strict=True)
+        ]
+        count = max(map(len, choices), default=1)
+        return own.new_tensor([[codes[i % len(codes)] for codes in choices] for i in range(count)])
+
+
+def _codes(schema: Schema, name: str) -> Sequence[float]:
+    known = schema.categories.get(name, [])
+    return range(len(known)) if schema.is_text(name) else known
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class Query:
     own, background
         The history of that series in the foreground, and the histories that stand for it.
     other_statics
-        The other series' static covariates, ``(sets, static inputs)``.
+        The other series' static covariates, ``(sets, static inputs)``; its own if none is known.
     season
         Steps in a season.
     rng
@@ -130,11 +130,7 @@ def _real(query: Query, description: str, period: int, span: int | None) -> Base
         return None
     windows = torch.stack([history.window(position) for history, position in drawn])
     others, static = query.other_statics, query.own.layout.static
-    windows[:, static] = (
-        others[_spread(len(others), len(drawn), query.rng)]
-        if len(others)
-        else (query.inputs[static])
-    )
+    windows[:, static] = others[_spread(len(others), len(drawn), query.rng)]
     return Baseline(windows, description, origins_of(drawn))
 
 
@@ -167,8 +163,7 @@ def _spread(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 def _flat(query: Query, values: dict[str, Tensor], description: str) -> Baseline:
     """Hold each variable at the mean of its ``(steps, variables)``, or a category at its mode."""
-    layout, others = query.own.layout, query.other_statics
-    values = values | {STATIC: others if len(others) else query.inputs[None, layout.static]}
+    layout, values = query.own.layout, values | {STATIC: query.other_statics}
     columns = [column[~column.isnan()] for kind in layout.names for column in values[kind].T]
     categorical = layout.categorical[np.unique(layout.variable_id, return_index=True)[1]]
     levels = [

@@ -67,6 +67,7 @@ class Cases(Sequence[Case]):
         self.foreground, self.random_state, self.n_jobs = foreground, random_state, n_jobs
         self.freq = foreground.series[0].freq
         self.season_length: int = getattr(model, "season_length", None) or season_length(self.freq)
+        hidden = unseen_inputs(model, self.layout)
         self._windows = Windows(
             foreground.series,
             foreground.past,
@@ -75,8 +76,9 @@ class Cases(Sequence[Case]):
             shape=self.layout.shape,
             schema=schema,
             n=self.layout.steps,
+            future_reach=int(self.layout.lag[~hidden & ~self.layout.static].max()) + 1,
         )
-        self._hidden = torch.from_numpy(unseen_inputs(model, self.layout))
+        self._hidden = torch.from_numpy(hidden)
         self._find_baseline = baselines.find(baseline)
         self._own = Background(foreground, self.layout, schema)
         self._background = self._own
@@ -181,9 +183,10 @@ class Cases(Sequence[Case]):
             paired = len(self._background.histories) == len(self._own.histories)
             position = series if paired else None
             self._matches[series] = self._background.matching(own.series, statics, position)
-        others = self._background.other_statics(statics)
-        if not len(others):
-            others = self._own.other_statics(statics)
+        suppliers = self._background.other_statics, self._own.other_statics, self._own.other_codes
+        others = next(
+            (found for supply in suppliers if len(found := supply(statics))), statics[None]
+        )
         rng = np.random.default_rng(seed)
         return baselines.Query(
             inputs, origin, series, own, self._matches[series], others, self.season_length, rng

@@ -71,7 +71,8 @@ class Stability:
     def by_variable(self) -> pd.DataFrame:
         """Return each variable's ``mean`` effect, ``spread``, ``disagreement`` and ``verdict``.
 
-        Each is averaged over the horizons. A variable with under 5% of a forecast's effects is ``"negligible"``.
+        Each is averaged over the horizons. A variable with under 5% of a forecast's effects is
+        ``"negligible"``.
         """
         cells = _compare([one.by_variable() for one in self.attributions])
         total = cells.groupby(_FORECAST)["size"].transform("sum")

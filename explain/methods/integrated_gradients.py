@@ -8,6 +8,7 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
+from darts_ext.adapters.layout import TARGET
 from darts_ext.explain.case import Case
 from darts_ext.explain.methods._groups import Groups, differs
 from darts_ext.explain.methods._switches import switch_halfway
@@ -82,7 +83,10 @@ def _allowed_error(case: Case, forecast: Tensor, gaps: Tensor, tolerance: float)
     """``(horizons, components)``, from the ``(baselines, horizons, components)`` gaps."""
     # Gaps that cancel between baselines, or are mere rounding, are not worth chasing.
     gap = torch.maximum(gaps.mean(0).abs().mean(0), 0.02 * gaps.abs().mean((0, 1)))
-    rounding = 4 * torch.finfo(case.function.dtype).eps * forecast.abs()
+    history = case.layout.split(case.inputs)[TARGET]
+    swing = (history - history.nanmean(0)).abs().nanmean(0).nan_to_num()
+    swing = case.function.select(swing.expand(case.layout.steps, -1))
+    rounding = 4 * torch.finfo(case.function.dtype).eps * forecast.abs() + 1e-5 * swing
     return torch.maximum(tolerance * gap, rounding)
 
 
