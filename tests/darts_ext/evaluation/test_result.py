@@ -14,7 +14,7 @@ HORIZON, SEASON, START = 6, 12, 60
 def wave(seed=0, length=120, components=2):
     noise = np.random.default_rng(seed).normal(0, 0.1, (length, components))
     values = np.sin(2 * np.pi * np.arange(length) / SEASON)[:, None] + noise
-    return TimeSeries.from_times_and_values(pd.date_range("2024", periods=length, freq="h"), values)
+    return TimeSeries.from_times_and_values(pd.date_range("2024", periods=length), values)
 
 
 def truth_of(*series, horizon=HORIZON, shift=0, stride=1):
@@ -138,7 +138,7 @@ def test_the_plot_puts_history_truth_and_forecast_on_one_time_axis():
     origin = wave().time_index[START]
     lines = result_of(truth, truth.actual).plot(str(origin), component="1").axes[0].lines
     actual, forecast = (pd.Series(line.get_ydata(), line.get_xdata()) for line in lines[:3:2])
-    assert actual.index[0] < origin == forecast.index[0] - pd.Timedelta(hours=2)
+    assert actual.index[0] < origin == forecast.index[0] - pd.Timedelta(days=2)
     pd.testing.assert_series_equal(actual[forecast.index], forecast)
 
 
