@@ -1,7 +1,7 @@
 """The one object that users need to explain a model."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -14,9 +14,14 @@ from darts_ext.adapters.function import ForecastFunction
 from darts_ext.adapters.layout import TARGET
 from darts_ext.adapters.scaling import Scaling
 from darts_ext.evaluation import Backtest
+from darts_ext.explain.attention import Attention, attention, has_attention
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.cases import Cases
+from darts_ext.explain.consensus import Consensus, consensus
+from darts_ext.explain.faithfulness import Faithfulness, faithfulness
 from darts_ext.explain.importance import Importance, importance
+from darts_ext.explain.internals import ModelInternals, internals
+from darts_ext.explain.rules import LocalRules, local_rules
 from darts_ext.explain.selection import Origins, Time, read_components, read_horizons, read_origins
 from darts_ext.explain.sources import check_background, choose_data
 from darts_ext.explain.stability import Stability
@@ -216,6 +221,90 @@ class ForecastExplainer:
             twin.model = model
             results.append(twin.explain(*data, **request))
         return Stability(results)
+
+    def attention(self, *data: Any, **request: Any) -> Attention:
+        """Read where the network looks. It works for this package's models and Darts' `TFTModel`.
+
+        Parameters
+        ----------
+        *data, **request
+            The data, `horizons`, `target_components` and `origins`, as in `explain`.
+        """
+        return attention(self.cases(*data, **({"baseline": "window_mean"} | request)))
+
+    def internals(self, *data: Any, **request: Any) -> ModelInternals:
+        """Read the gates, frequencies, selection weights and linear share, where there are any.
+
+        Parameters
+        ----------
+        *data, **request
+            As in `attention`.
+        """
+        return internals(self.cases(*data, **({"baseline": "window_mean"} | request)))
+
+    def faithfulness(
+        self,
+        *data: Any,
+        against: str = "forecast",
+        methods: Sequence[str] | None = None,
+        attributions: Sequence[Attribution] = (),
+        fillings: Sequence[str] = ("baseline", "mean"),
+        up_to: float = 0.3,
+        steps: int = 6,
+        **request: Any,
+    ) -> Faithfulness:
+        """Remove the inputs that each method ranks highest, and measure what that does (AOPC).
+
+        Parameters
+        ----------
+        *data, **request
+            The data, outputs, `origins`, `baseline` and `reduce`, as in `explain`.
+        against
+            Measure the change in the ``"forecast"``, or the rise in its absolute ``"error"``.
+            The second leaves out origins whose outcome is unknown.
+        methods
+            By default integrated gradients and occlusion, or none if `attributions` are given.
+        attributions
+            Results of `explain` for the same forecasts, to score without computing them again.
+        fillings
+            What replaces an input: its ``"baseline"`` value, its variable's ``"mean"`` in the
+            window, or an ``"interpolation"`` across its patch.
+        up_to, steps
+            The largest share of the inputs to remove, and in how many steps.
+        """
+        cases = self.cases(*data, **request)
+        return faithfulness(cases, attributions, methods, against, fillings, up_to, steps)
+
+    def consensus(self, *data: Any, **request: Any) -> Consensus:
+        """Name the segments that lead by integrated gradients, by occlusion, or by both.
+
+        Parameters
+        ----------
+        *data, **request
+            The data, outputs, `origins` and `baseline`, as in `explain`. Horizons are averaged.
+        """
+        cases = self.cases(*data, **({"reduce": "mean"} | request))
+        both = (Attribution.from_cases(cases, m) for m in ("integrated_gradients", "occlusion"))
+        return consensus(*both, attention=attention(cases) if has_attention(cases) else None)
+
+    def rules(
+        self, *data: Any, controllable: Collection[str] = (), n_samples: int = 600, **request: Any
+    ) -> LocalRules:
+        """Describe the model near one forecast in at most three sentences.
+
+        Parameters
+        ----------
+        *data, **request
+            As in `explain`, for one series and origin. The rules are about the mean over the
+            horizons of the first of `target_components`.
+        controllable
+            Covariates that the reader can change. Rules about them come first.
+        n_samples
+            Perturbed windows, a quarter of which are held out.
+        """
+        if len(cases := self.cases(*data, **request)) > 1:
+            raise ValueError("Rules hold near one forecast only. Pass one series and one origin.")
+        return local_rules(cases, controllable=controllable, n_samples=n_samples)
 
     def explain_worst(self, backtest: Backtest, n: int = 3, **options: Any) -> Attribution:
         """Explain the forecasts that `backtest.worst(n)` lists, in order of series and time.
