@@ -1,6 +1,8 @@
-"""Darts datasets that hand a DataLoader a whole batch at once."""
+"""A Darts training dataset that hands a DataLoader a whole batch at once."""
 
 import copy
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -9,16 +11,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import torch
 from darts import TimeSeries
-from darts.utils.data import TorchInferenceDataset, TorchTrainingDataset
+from darts.utils.data import TorchTrainingDataset
 from darts.utils.data.torch_datasets.utils import (
-    TorchInferenceBatch,
-    TorchInferenceSample,
     TorchTrainingBatch,
     TorchTrainingSample,
+    _batch_collate_fn_predict,
+    _batch_collate_fn_train,
 )
 from darts.utils.data.utils import _process_sample_weight
-from darts.utils.timeseries_generation import _build_forecast_series_from_schema
-from darts.utils.utils import generate_index
 from torch import Tensor
 
 from darts_ext.adapters.schema import Many, values_of
@@ -28,11 +28,15 @@ T = TypeVar("T")
 
 VALIDATION_SHARE = 0.1
 MIN_VALIDATION_STEPS = 100
+MAX_TRAINING_WINDOWS = 200_000_000
 
 
-def already_collated(batch: T) -> T:
-    """Stand in for a DataLoader's `collate_fn`, since `__getitems__` returns a finished batch."""
-    return batch
+def collate(batch: Any) -> Any:
+    """Stack the samples of any Darts dataset. Ours return a finished batch, which just passes."""
+    if not isinstance(batch, list):
+        return batch
+    trains = isinstance(batch[0], TorchTrainingSample)
+    return (_batch_collate_fn_train if trains else _batch_collate_fn_predict)(batch)
 
 
 @dataclass(slots=True)
@@ -43,26 +47,40 @@ class ScaledBatch(TorchTrainingBatch):
 
 
 def training_origins(
-    series: Many, shape: WindowShape, stride: int, max_samples: int | None
+    series: Many, shape: WindowShape, stride: int, max_samples: int | None, season: int = 1
 ) -> list[np.ndarray]:
     """Return each series' training origins, counted back from its end as Darts does."""
-    if not isinstance(stride, int) or stride < 1:
+    if not isinstance(stride, int | np.integer) or stride < 1:
         raise ValueError(f"`stride` must be a positive integer, not {stride!r}.")
+    if max_samples is not None and max_samples < 1:
+        raise ValueError(f"`max_samples_per_ts` must be None or at least 1, not {max_samples!r}.")
+    ahead = shape.shift + shape.output
+    if ahead % math.gcd(stride, season):
+        warnings.warn(
+            f"With `stride={stride}`, no training window starts at the same point of the "
+            f"{season}-step season as a forecast from the end of the series. Use a stride that "
+            f"shares no factor with {season}.",
+            stacklevel=2,
+        )
     origins = []
     for index, one in enumerate(series):
-        last = len(one) - shape.output - shape.shift
-        if last < shape.input:
+        if len(one) < shape.input + ahead:
             raise ValueError(
                 f"Series {index} is too short to train or validate on: it has {len(one)} steps, "
-                f"and one input and output window take {shape.input + shape.shift + shape.output}. "
+                f"and one input and output window take {shape.input + ahead}. "
                 "Leave it out, or shorten `input_chunk_length` or `output_chunk_length`."
             )
-        origins.append(np.arange(last, shape.input - 1, -stride)[:max_samples][::-1])
-    return origins
+        origins.append(range(len(one) - ahead, shape.input - 1, -stride)[:max_samples][::-1])
+    if (count := sum(map(len, origins))) > MAX_TRAINING_WINDOWS:
+        raise ValueError(
+            f"The series have {count:,} training windows, but the limit is "
+            f"{MAX_TRAINING_WINDOWS:,}. Set `max_samples_per_ts` or `stride`."
+        )
+    return [np.arange(own.start, own.stop, own.step) for own in origins]
 
 
 class TrainingWindows(TorchTrainingDataset):
-    """Training samples. Windows without any known input or without any known target are left out.
+    """Training samples. Windows with no known input, no known target or no weight are left out.
 
     Parameters
     ----------
@@ -77,19 +95,19 @@ class TrainingWindows(TorchTrainingDataset):
     def __init__(self, windows: Windows, sample_weight: Many | str | None, season: int) -> None:
         super().__init__()
         self.windows, self.season = windows, season
-        self.rows = _usable_rows(windows)
         self.weights = None
         if (weights := _process_sample_weight(sample_weight, windows.series)) is not None:
             _check_weights(weights, windows.series)
             shape = windows.shape
             spans = windows.spans + np.array([shape.input, shape.output]) + shape.shift
             self.weights = Track("sample_weight", weights, windows.series, spans)
+        self.rows = _usable_rows(windows, self.weights)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> TorchTrainingSample:
-        return _first_sample(self.__getitems__([index]), TorchTrainingSample)
+        return first_sample(self.__getitems__([index]), TorchTrainingSample)
 
     def __getitems__(self, indices: Rows) -> ScaledBatch:
         rows = self.rows[indices]
@@ -116,7 +134,9 @@ class TrainingWindows(TorchTrainingDataset):
         """Return at most `limit` samples, spread over the whole and over every phase of a cycle."""
         if len(self) <= limit:
             return self
-        return self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
+        part = self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
+        part.error_scales = self.error_scales
+        return part
 
     def split_tail(self) -> tuple[Self, Self | None]:
         """Hold out the end of each series for validation, unless there is too little data."""
@@ -138,18 +158,22 @@ class TrainingWindows(TorchTrainingDataset):
     def spans(self) -> list[tuple[int, int, int]]:
         """Return `(series, start, last origin)` for each series that has samples here."""
         index, origin = self.windows.series_index[self.rows], self.windows.origin[self.rows]
-        present, first, count = np.unique(index, return_index=True, return_counts=True)
+        first = np.flatnonzero(np.diff(index, prepend=-1))
+        last = np.append(first[1:], len(index)) - 1
         start = origin[first] - self.windows.shape.input
-        return list(zip(present, start, origin[first + count - 1], strict=True))
+        return list(zip(index[first], start, origin[last], strict=True))
 
     def steps(self, name: str) -> list[Tensor]:
         """Return, per series, the steps of `target`, `past` or `future` that these samples span."""
         track, shape = getattr(self.windows, name), self.windows.shape
         ahead = 0 if name == "past" else shape.shift + shape.output
-        return [
-            track.values[track.offsets[index] + start : track.offsets[index] + last + ahead]
+        places = [
+            (track.offsets[index] + start, track.offsets[index] + last + ahead)
             for index, start, last in (self.spans() if track else ())
         ]
+        # Covariates that many series share count once.
+        distinct = places if name == "target" else dict.fromkeys(places)
+        return [track.values[start:stop] for start, stop in distinct]
 
     @cached_property
     def error_scales(self) -> Tensor:
@@ -168,71 +192,8 @@ def naive_error(values: np.ndarray, season: int) -> np.ndarray:
     return np.maximum(_mean_size(values[lag:] - values[:-lag]), 0.02 * _mean_size(values - first))
 
 
-class InferenceWindows(TorchInferenceDataset):
-    """The windows behind `predict` and `historical_forecasts`."""
-
-    def __init__(self, windows: Windows) -> None:
-        super().__init__()
-        self.windows = windows
-        self.schemas = [one.schema(copy=False) for one in windows.series]
-        shape = windows.shape
-        # The forecast times of every origin of a series are slices of one index.
-        self._first = windows.spans[:, 0] + shape.input
-        self._times = [
-            generate_index(
-                start=time_at(one, first + shape.shift),
-                length=int(last - first) + windows.steps,
-                freq=one.freq,
-                name=one._time_index.name,
-            )
-            for one, first, last in zip(
-                windows.series, self._first, windows.spans[:, 1], strict=True
-            )
-        ]
-
-    def __len__(self) -> int:
-        return len(self.windows)
-
-    def __getitem__(self, index: int) -> TorchInferenceSample:
-        return _first_sample(self.__getitems__([index]), TorchInferenceSample)
-
-    def __getitems__(self, rows: Rows) -> TorchInferenceBatch:
-        batch = self.windows.batch(rows)
-        places = self._places(rows)
-        batch.series_schema = [self.schemas[index] for index, _ in places]
-        batch.pred_time = [self._times[index][step] for index, step in places]
-        return batch
-
-    def forecast_series(self, values: np.ndarray, component_names: Any) -> list[TimeSeries]:
-        """Wrap `(windows, time, components, samples)` forecasts, each in its series' dtype.
-
-        `component_names` is the likelihood's naming function where the values are its parameters.
-        """
-        forecasts: list[TimeSeries] = []
-        previous = -1
-        for (index, step), own in zip(self._places(slice(None)), values, strict=True):
-            own = own.astype(self.windows.series[index].dtype)
-            times = self._times[index][step : step + len(own)]
-            if index != previous:
-                forecast = _build_forecast_series_from_schema(
-                    own, self.schemas[index], times[0], component_names is not None, component_names
-                )
-            else:
-                # The constructor's checks cost more than the network, and have passed once.
-                forecast = copy.copy(forecasts[-1])
-                forecast._time_index, forecast._values = times, own
-                forecast._attrs = dict(forecast._attrs)
-            forecasts.append(forecast)
-            previous = index
-        return forecasts
-
-    def _places(self, rows: Rows) -> list[tuple[int, int]]:
-        index = self.windows.series_index[rows]
-        steps = self.windows.origin[rows] - self._first[index]
-        return list(zip(index.tolist(), steps.tolist(), strict=True))
-
-
-def _first_sample(batch: Any, sample_class: type[T]) -> T:
+def first_sample(batch: Any, sample_class: type[T]) -> T:
+    """Return the first row of a batch as a Darts sample."""
     first = {}
     for name in (field.name for field in fields(sample_class)):  # type: ignore[arg-type]
         if (value := getattr(batch, name)) is not None:
@@ -244,19 +205,23 @@ def _mean_size(values: np.ndarray) -> np.ndarray:
     return np.nansum(np.abs(values), axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
-def _usable_rows(windows: Windows) -> np.ndarray:
-    known = ~windows.target.values.isnan()
-    if known.all():
-        return np.arange(len(windows))
-    shape = windows.shape
-    seen = np.concatenate([[0], known.any(dim=1).numpy().cumsum()])
-    origin = windows.target.offsets[windows.series_index] + windows.origin
-    has_input = seen[origin] > seen[origin - shape.input]
-    has_target = seen[origin + shape.shift + shape.output] > seen[origin + shape.shift]
-    if not (usable := has_input & has_target).any():
+def _usable_rows(windows: Windows, weights: Track | None) -> np.ndarray:
+    shape, target = windows.shape, windows.target
+    usable = np.ones(len(windows), dtype=bool)
+
+    def require(track: Track, wanted: Tensor, start: int, length: int) -> None:
+        starts = windows.origin + start
+        usable[:] &= track.holds(wanted.any(dim=1), windows.series_index, starts, length)
+
+    if not (known := ~target.values.isnan()).all():
+        require(target, known, -shape.input, shape.input)
+        require(target, known, shape.shift, shape.output)
+    if weights:
+        require(weights, weights.values > 0, shape.shift, shape.output)
+    if not usable.any():
         raise ValueError(
             f"No window of the target {windows.schema.target} has both a known input and a known "
-            "value to forecast. Pass a longer series, or one with fewer gaps."
+            "value to forecast with a weight above 0. Pass a longer series, or fewer gaps."
         )
     return np.flatnonzero(usable)
 

@@ -49,7 +49,7 @@ class Schema:
         use_static: bool = True,
         categorical: Sequence[str] = (),
     ) -> Self:
-        """Read the schema of some data. Static columns that hold text are always categorical."""
+        """Read the schema of some data. Static text and pandas categories are categorical."""
         table = series[0].static_covariates if use_static else None
         schema = cls(
             target=list(series[0].components),
@@ -72,7 +72,13 @@ class Schema:
         for name, column in zip(schema.static, schema._static_table(series).T, strict=True):
             if pd.isna(column).all():
                 raise ValueError(f"Static covariate {name!r} has no values. Fill it or drop it.")
-            if name in categorical or not _is_numeric(column):
+            declared = isinstance(table.dtypes.iloc[schema.static.index(name)], pd.CategoricalDtype)
+            if name in categorical or declared or not _is_numeric(column):
+                if covariates.count(name) > 1:
+                    raise ValueError(
+                        f"A static category and another covariate are both named {name!r}. "
+                        "Rename one of them."
+                    )
                 found.setdefault(name, []).append(column)
         categories = {name: _vocabulary(name, np.concatenate(v)) for name, v in found.items()}
         return replace(schema, categories=categories)

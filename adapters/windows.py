@@ -77,6 +77,14 @@ class Track:
         rows = torch.from_numpy(self.offsets[series_index] + start)
         return view.index_select(0, rows).view(len(rows), length, width)
 
+    def holds(
+        self, marks: Tensor, series_index: np.ndarray, start: np.ndarray, length: int
+    ) -> np.ndarray:
+        """Return whether each window holds a marked step; `marks` lies along `values`."""
+        seen = np.insert(marks.numpy().cumsum(axis=0, dtype=np.int32), 0, 0, axis=0)
+        first = self.offsets[series_index] + start
+        return seen[first + length] > seen[first]
+
 
 class Windows:
     """The windows at chosen origins, in float64. Only the batch asked for is materialised.
@@ -142,6 +150,19 @@ class Windows:
     def __len__(self) -> int:
         return len(self.origin)
 
+    def adopt(self, schema: Schema) -> None:
+        """Read the data by another schema: validation data by that of the training data."""
+        schema.check(self.series, self.past_covariates, self.future_covariates)
+        self.schema = schema
+        if schema.static:
+            self.static = torch.from_numpy(schema.static_values(self.series))
+
+    def blind(self) -> np.ndarray:
+        """Return `(windows, components)`: whether the whole input window is missing."""
+        length = self.shape.input
+        known = ~self.target.values.isnan()
+        return ~self.target.holds(known, self.series_index, self.origin - length, length)
+
     def _track(self, argument: str, many: Many, ahead: int, optional: int = 0) -> Track:
         """Hold an input from the first window's start to `ahead` steps from the last origin."""
         return Track(argument, many, self.series, self.spans + np.array([0, ahead]), optional)
@@ -151,6 +172,7 @@ class Windows:
         index, origin = self.series_index[rows], self.origin[rows]
         length, rolled = self.shape.input, self.steps - self.shape.output
         batch = TorchInferenceBatch(self.target.gather(index, origin - length, length))
+        self._carry_level(batch.past_target.numpy(), index, origin)
         if self.past:
             batch.past_covariates = self.past.gather(index, origin - length, length)
             if rolled:
@@ -161,6 +183,18 @@ class Windows:
         if self.static is not None:
             batch.static_covariates = self.static[torch.from_numpy(index)]
         return batch
+
+    def _carry_level(self, target: np.ndarray, index: np.ndarray, origin: np.ndarray) -> None:
+        """Start a wholly missing window with the mean of the last known values before it."""
+        if not np.isnan(target[:, 0]).any():
+            return
+        for row, column in np.argwhere(np.isnan(target).all(axis=1)):
+            history, reach = values_of(self.series[index[row]])[: origin[row], column], 1
+            while reach < len(history) and np.isnan(history[-reach:]).all():
+                reach *= 2
+            recent = history[-reach - self.shape.input :]
+            if (known := recent[np.isfinite(recent)]).size:
+                target[row, 0, column] = known[-self.shape.input :].mean(dtype=np.float64)
 
     def truth(self, rows: Rows = slice(None)) -> Tensor:
         """Return the target at the forecast steps, `(batch, steps, components)`; NaN if unknown."""
@@ -190,7 +224,7 @@ def _check_origins(series: Many, spans: np.ndarray, length: int) -> None:
 
 def _locate(where: str, one: TimeSeries, target: TimeSeries, start: int, stop: int) -> int:
     """Return where target position `start` lies in `one`, which must reach position `stop`."""
-    if one is target:
+    if one is target and stop <= len(one):
         return start
     if one.freq != target.freq:
         raise ValueError(

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 import torch
 from darts.utils.data import TorchTrainingDataset
-from darts.utils.data.torch_datasets.utils import TorchTrainingBatch, _batch_collate_fn_train
+from darts.utils.data.torch_datasets.utils import TorchTrainingBatch
 from torch import Tensor
 
-from darts_ext.adapters.datasets import TrainingWindows, naive_error
+from darts_ext.adapters.datasets import TrainingWindows, collate, naive_error
 from darts_ext.adapters.schema import Schema
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.preparation import to_rows
@@ -50,8 +50,10 @@ class Survey:
 
     @classmethod
     def _of_samples(cls, dataset: TorchTrainingDataset) -> Self:
-        chosen = np.unique(np.linspace(0, len(dataset) - 1, MAX_FOREIGN_SAMPLES).astype(int))
-        batch = _batch_collate_fn_train([dataset[int(index)] for index in chosen])
+        # Evenly spaced samples could all fall on one phase of the season.
+        count = min(len(dataset), MAX_FOREIGN_SAMPLES)
+        chosen = np.sort(np.random.default_rng(0).choice(len(dataset), count, replace=False))
+        batch = collate([dataset[int(index)] for index in chosen])
         tensors = (batch.past_target, batch.past_covariates, batch.future_covariates)
         columns = [x if x is None else x.flatten(0, 1) for x in (*tensors, batch.static_covariates)]
         # Samples carry no names, so the columns get those that Darts gives unnamed components.

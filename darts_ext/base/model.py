@@ -2,46 +2,42 @@
 
 import inspect
 import math
+import os
 from collections.abc import Mapping, Sequence
+from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pytorch_lightning as pl
-import torch
-from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorchModel
+from darts.dataprocessing.encoders import SequentialEncoder
 from darts.utils.data import TorchInferenceDataset, TorchTrainingDataset
-from darts.utils.likelihood_models.torch import QuantileRegression
 from darts.utils.serialization import add_safe_globals
 
-from darts_ext.adapters.datasets import (
-    InferenceWindows,
-    TrainingWindows,
-    already_collated,
-    training_origins,
-)
+from darts_ext.adapters.datasets import TrainingWindows, collate, training_origins
+from darts_ext.adapters.encoders import named_encoders
+from darts_ext.adapters.inference import InferenceWindows
 from darts_ext.adapters.schema import Many, Schema
 from darts_ext.adapters.season import season_length as infer_season_length
 from darts_ext.adapters.windows import Windows, WindowShape
-from darts_ext.base import training
+from darts_ext.base import fitting, training
 from darts_ext.base.adaptation import Survey, adapt
+from darts_ext.base.arguments import (
+    check_known_ahead,
+    check_sizes,
+    check_window,
+    loss_weights,
+    module_arguments,
+)
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.predictor import Predictor
+from darts_ext.base.predictor import PREDICT_ROWS, check_forecast_size, runner_for
+from darts_ext.base.saving import SavableModel
 from darts_ext.base.spec import Spec
+from darts_ext.encoders import as_custom_encoders
 from darts_ext.layers.network import Network
 
-DEFAULT_QUANTILES = [0.1, 0.5, 0.9]
-MAX_VALIDATION_ROWS = 2048
-PREDICT_ROWS = 256
 
-
-def check_sizes(**sizes: int) -> None:
-    """Refuse, by name, any argument that is not a positive whole number."""
-    for name, size in sizes.items():
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"`{name}` must be a whole number of at least 1, not {size!r}.")
-
-
-class BaseModel(MixedCovariatesTorchModel):
+class BaseModel(SavableModel):
     """A `TorchForecastingModel` that takes raw data and trains without tuning.
 
     A subclass names its `network_class`, and takes that network's keyword arguments in `__init__`.
@@ -75,7 +71,9 @@ class BaseModel(MixedCovariatesTorchModel):
     Attributes
     ----------
     schema
-        The columns that the model was trained on.
+        The columns that the model was trained on; None before `fit`.
+    seen_until
+        The latest time in any target that it was trained or validated on; None before `fit`.
     """
 
     network_class: ClassVar[type[Network]]
@@ -88,7 +86,7 @@ class BaseModel(MixedCovariatesTorchModel):
         self,
         *,
         season_length: int | None = None,
-        categorical_covariates: Sequence[str] = (),
+        categorical_covariates: str | Sequence[str] | None = None,
         known_ahead: Mapping[str, int] | None = None,
         horizon_weights: Sequence[float] | None = None,
         component_weights: Mapping[str, float] | None = None,
@@ -97,38 +95,37 @@ class BaseModel(MixedCovariatesTorchModel):
         use_static_covariates: bool = True,
         **kwargs: Any,
     ) -> None:
-        params = self.model_params
-        super().__init__(**self._extract_torch_model_params(**params))
-        check_sizes(
-            input_chunk_length=params["input_chunk_length"],
-            output_chunk_length=params["output_chunk_length"],
-            season_length=1 if season_length is None else season_length,
-        )
-        self.season_length = season_length
-        self.categorical_covariates = list(categorical_covariates or ())
+        check_window(self.model_params)
+        given = {name: value for name, value in self.model_params.items() if value is not None}
+        if "work_dir" in given:  # Safe loading refuses a Path.
+            self.model_params["work_dir"] = given["work_dir"] = os.fspath(given["work_dir"])
+        super().__init__(**self._extract_torch_model_params(**given))
+        self.pl_module_params = module_arguments(self._extract_pl_module_params(**given))
+        names = categorical_covariates
+        self.categorical_covariates = [names] if isinstance(names, str) else list(names or ())
         self.known_ahead = dict(known_ahead or {})
         self.horizon_weights, self.component_weights = horizon_weights, component_weights
-        self.difference, self.linear_path = difference, linear_path
-        self._considers_static_covariates = use_static_covariates
-        self._spec: dict[str, Any] | None = None
-
-        module_params = self._extract_pl_module_params(**params)
-        module_params.pop("use_reversible_instance_norm", None)
-        if module_params.get("loss_fn") is None:
-            module_params.pop("loss_fn", None)
-            if module_params.get("likelihood") is None:
-                module_params["likelihood"] = QuantileRegression(DEFAULT_QUANTILES)
-        optimizer = {"lr": training.LEARNING_RATE}
-        if module_params.setdefault("optimizer_cls", torch.optim.AdamW) is torch.optim.AdamW:
-            optimizer["weight_decay"] = training.WEIGHT_DECAY
-            # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
-            optimizer["fused"] = "precision" not in self.trainer_params
-        module_params["optimizer_kwargs"] = optimizer | (params.get("optimizer_kwargs") or {})
-        self.pl_module_params = module_params
+        self.difference, self.linear_path = bool(difference), bool(given.get("linear_path", True))
+        self._considers_static_covariates = given.get("use_static_covariates", True)
+        self._spec = None
+        self._automatic = {
+            n: getattr(self, n) for n in ("n_epochs", "batch_size") if n not in given
+        }
 
     @property
     def schema(self) -> Schema | None:
-        return self._spec and Spec.from_dict(self._spec).schema
+        return self.model.spec.schema if self.model_created else None
+
+    @property
+    def seen_until(self) -> pd.Timestamp | int | None:
+        return self.model.seen_until if self.model_created else None
+
+    @property
+    def season_length(self) -> int | None:
+        """The steps in a season. Unless it was given, it is None before `fit`."""
+        if self.model_created:
+            return self.model.spec.season_length
+        return self.model_params.get("season_length")
 
     @property
     def supports_static_covariates(self) -> bool:
@@ -140,21 +137,44 @@ class BaseModel(MixedCovariatesTorchModel):
             self.input_chunk_length, self.output_chunk_length, self.output_chunk_shift
         )
 
+    def initialize_encoders(self, default: bool = False) -> SequentialEncoder:
+        """Build the encoders of `add_encoders`, which here also takes ``"holidays"``."""
+        if default:
+            return super().initialize_encoders(default)
+        return named_encoders(self, as_custom_encoders(self.add_encoders))
+
+    def _was_set(self, name: str) -> bool:
+        """Return whether the user chose `n_epochs` or `batch_size`, at creation or since."""
+        return getattr(self, name) != self._automatic.get(name)
+
     def _verify_static_covariates(self, static_covariates: Any) -> None:
         """Accept text, which `Schema` turns into categories."""
 
     def _verify_dtypes(self, ds_output: Any) -> None:
         """Accept any dtypes, since windows are read as float64."""
 
+    def _reach(self, schema: Schema) -> int | None:
+        """Return how far ahead future covariates are read, if none is read to the end."""
+        reaches = [self.known_ahead.get(name, -1) for name in schema.future]
+        return None if -1 in reaches else max(reaches, default=None)
+
+    def _windows(
+        self, data: tuple[Many, Many | None, Many | None], origins: list[np.ndarray], n: int = 1
+    ) -> Windows:
+        schema = self.schema or Schema.of(
+            *data, use_static=self.uses_static_covariates, categorical=self.categorical_covariates
+        )
+        check_known_ahead(self.known_ahead, schema.future)
+        reach = self._reach(schema)
+        return Windows(
+            *data, origins=origins, shape=self._shape, schema=schema, n=n, future_reach=reach
+        )
+
     # Training
 
-    def _setup_for_fit_from_dataset(self, *args: Any, **kwargs: Any) -> Any:
-        # The first dataset that Darts builds sets the schema, and validation data must follow it.
-        self._pending_schema = self.schema if self.model_created else None
-        try:
-            return super()._setup_for_fit_from_dataset(*args, **kwargs)
-        finally:
-            del self._pending_schema
+    fit = fitting.guarded(SavableModel.fit)
+    fit_from_dataset = fitting.guarded(SavableModel.fit_from_dataset)
+    lr_find = fitting.guarded(SavableModel.lr_find)
 
     def _build_train_dataset(
         self,
@@ -165,129 +185,76 @@ class BaseModel(MixedCovariatesTorchModel):
         max_samples_per_ts: int | None,
         stride: int = 1,
     ) -> TrainingWindows:
-        data = (series, past_covariates, future_covariates)
-        self._pending_schema = schema = getattr(self, "_pending_schema", None) or Schema.of(
-            *data, use_static=self.uses_static_covariates, categorical=self.categorical_covariates
-        )
-        self.season_length = self.season_length or infer_season_length(series[0].freq)
-        origins = training_origins(series, self._shape, stride, max_samples_per_ts)
-        windows = Windows(
-            *data,
-            origins=origins,
-            shape=self._shape,
-            schema=schema,
-            future_reach=self._reach(schema),
-        )
-        return TrainingWindows(windows, sample_weight, self.season_length)
+        season = self.season_length or infer_season_length(series[0].freq)
+        origins = training_origins(series, self._shape, stride, max_samples_per_ts, season)
+        windows = self._windows((series, past_covariates, future_covariates), origins)
+        return TrainingWindows(windows, sample_weight, season)
 
     def _setup_for_train(
         self,
         train_dataset: TorchTrainingDataset,
         val_dataset: TorchTrainingDataset | None = None,
         trainer: pl.Trainer | None = None,
+        verbose: bool | None = None,
         epochs: int = 0,
         dataloader_kwargs: dict[str, Any] | None = None,
-        **kwargs: Any,
+        load_best: bool = False,  # The best weights are always kept, in memory.
     ) -> dict[str, Any]:
         self._verify_train_dataset_type(train_dataset)
-        loader = {"pin_memory": False}
-        width = train_dataset[0].past_target.shape[1]
-        if isinstance(train_dataset, TrainingWindows):
-            loader["collate_fn"] = already_collated
-            if val_dataset is None:
-                train_dataset, val_dataset = train_dataset.split_tail()
-        if isinstance(val_dataset, TrainingWindows):
-            val_dataset = val_dataset.thinned(max(MAX_VALIDATION_ROWS // width, 64))
-        if "batch_size" not in self.model_params:
-            self.batch_size = training.default_batch_size(width)
-        survey = None if self.model_created else Survey.of(train_dataset)
+        loader = {"pin_memory": False, "collate_fn": collate, **(dataloader_kwargs or {})}
+        whole = "sampler" in loader  # A sampler counts on every sample being there.
+        train, validation = fitting.choose_samples(train_dataset, val_dataset, not whole)
+        if not self._was_set("batch_size"):
+            size = training.default_batch_size(train[0].past_target.shape[1])
+            self.batch_size, self._automatic = size, self._automatic | {"batch_size": size}
+        survey = None if self.model_created else Survey.of(train)
         if survey:
             self._spec = self._new_spec(survey).to_dict()
 
-        chosen = self.trainer_params
-        user = self.model_params.get("pl_trainer_kwargs") or {}
-        limits = {"max_epochs", "max_steps", "limit_train_batches"} & user.keys()
-        own_budget = not (trainer or epochs or limits or "n_epochs" in self.model_params)
-        self.trainer_params = self._trainer_defaults() | chosen
-        if own_budget:
-            budget = training.default_budget(math.ceil(len(train_dataset) / self.batch_size))
-            if "nr_epochs_val_period" in self.model_params or "check_val_every_n_epoch" in user:
-                del budget["check_val_every_n_epoch"]
-            epochs = budget["max_epochs"]
-            self.trainer_params |= budget
-        try:
-            params = super()._setup_for_train(
-                train_dataset,
-                val_dataset,
-                trainer=trainer,
-                epochs=epochs,
-                dataloader_kwargs=loader | (dataloader_kwargs or {}),
-                **kwargs,
-            )
-        finally:
-            self.trainer_params = chosen
-        module = params["model"]
-        module.loss_weights = self._loss_weights(module.spec.schema)
-        stops = any(isinstance(c, pl.callbacks.EarlyStopping) for c in params["trainer"].callbacks)
+        own_budget = trainer is None and fitting.has_own_budget(self, epochs)
+        size = loader.get("batch_size", self.batch_size)
+        batches = math.ceil(len(train) / size)
+        trainer = trainer or fitting.new_trainer(self, epochs, batches, bool(validation), verbose)
+        fitting.check_precision(trainer)
+        if own_budget and not whole:
+            train = fitting.sampling_pool(train, size)
+        params = super()._setup_for_train(train, validation, trainer, dataloader_kwargs=loader)
+
+        module, steps = params["model"], self.output_chunk_length
+        module.loss_weights = loss_weights(
+            self.horizon_weights, self.component_weights, steps, module.spec.schema.target
+        )
+        stops = fitting.restart_early_stopping(trainer)
         module.patience = training.PATIENCE if own_budget and not stops else None
         if survey:
             adapt(module, survey)
         module.train()
         return params
 
-    def _train(self, *args: Any, **kwargs: Any) -> None:
-        # The best weights are always kept, in memory, so no checkpoint has to be read back.
-        super()._train(*args, **kwargs | {"load_best": False})
-        self.model.eval()
-
-    def _trainer_defaults(self) -> dict[str, Any]:
-        # Apple's GPUs have no float64, in which windows are centred.
-        return {
-            "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
-            "precision": "32-true",
-            "num_sanity_val_steps": 0,
-            "enable_model_summary": False,
-        }
+    def _train(
+        self, trainer: pl.Trainer, model: ForecastModule, datamodule: Any, load_best: bool = False
+    ) -> None:
+        checkpoint, self.load_ckpt_path = self.load_ckpt_path, None
+        self._fit_called = True
+        with fitting.keeping_progress(self, model, trainer):
+            for dataset in (datamodule.train_dataset, datamodule.val_dataset):
+                if isinstance(dataset, TrainingWindows):
+                    model.note_seen(dataset.windows.series)
+            if self._requires_training:
+                trainer.fit(model, datamodule=datamodule, ckpt_path=checkpoint)
 
     def _new_spec(self, survey: Survey) -> Spec:
         schema = survey.schema
-        for name, steps in self.known_ahead.items():
-            if name not in schema.future or not isinstance(steps, int) or steps < 0:
-                raise ValueError(
-                    f"`known_ahead` gives {name!r}: {steps!r}. Name one of the future covariates "
-                    f"{schema.future}, with a whole number of steps from 0 up."
-                )
+        check_known_ahead(self.known_ahead, schema.future)
         if unknown := set(self.categorical_covariates) - schema.categories.keys():
             raise ValueError(
                 f"`categorical_covariates` names {sorted(unknown)}, but a dataset's samples have "
                 "no names. Call `fit` with TimeSeries instead."
             )
-        self.season_length = self.season_length or 1
-        gappy = sorted({*survey.gappy(), *self.known_ahead})
-        return Spec(
-            schema, gappy, self.season_length, self.known_ahead, self.difference, self.linear_path
-        )
-
-    def _loss_weights(self, schema: Schema) -> torch.Tensor | None:
-        if self.horizon_weights is None and not self.component_weights:
-            return None
-        named = self.component_weights or {}
-        if unknown := [name for name in named if name not in schema.target]:
-            raise ValueError(
-                f"`component_weights` names {unknown}, but the target's components are "
-                f"{schema.target}. Use those names."
-            )
-        steps = self.output_chunk_length
-        by_step = np.ones(steps) if self.horizon_weights is None else np.array(self.horizon_weights)
-        by_component = np.array([named.get(name, 1.0) for name in schema.target])
-        if by_step.shape != (steps,):
-            raise ValueError(f"`horizon_weights` needs one weight for each of the {steps} steps.")
-        if not all((w >= 0).all() and 0 < w.sum() < np.inf for w in (by_step, by_component)):
-            raise ValueError(
-                "`horizon_weights` and `component_weights` must be 0 or more, and not all 0."
-            )
-        weights = np.outer(by_step, by_component)
-        return torch.from_numpy(weights / weights.mean())
+        known_ahead = {name: int(steps) for name, steps in self.known_ahead.items()}
+        season = int(self.season_length or getattr(survey.sample, "season", 1))
+        gappy = sorted({*survey.gappy(), *known_ahead})
+        return Spec(schema, gappy, season, known_ahead, self.difference, self.linear_path)
 
     def _create_model(self, train_sample: Any) -> ForecastModule:
         names = inspect.signature(self.network_class.__init__).parameters
@@ -301,10 +268,20 @@ class BaseModel(MixedCovariatesTorchModel):
 
     # Forecasting
 
-    def _reach(self, schema: Schema) -> int | None:
-        """Return how far ahead future covariates are read, if none is read to the end."""
-        reaches = [self.known_ahead.get(name) for name in schema.future]
-        return None if None in reaches else max(reaches, default=None)
+    # Seeding torch takes a fifth of a forecast's time, so it is done once, and only for a draw.
+    predict = SavableModel.predict.__wrapped__
+
+    @wraps(SavableModel.predict_from_dataset)
+    def predict_from_dataset(
+        self, n: int, dataset: TorchInferenceDataset, trainer: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        runner, kept = runner_for(self, trainer, kwargs.get("verbose")), self.trainer
+        draws = args or kwargs.get("num_samples", 1) != 1 or kwargs.get("mc_dropout")
+        run = SavableModel.predict_from_dataset
+        try:
+            return (run if draws else run.__wrapped__)(self, n, dataset, runner, *args, **kwargs)
+        finally:
+            self.trainer = kept
 
     def _build_inference_dataset(
         self,
@@ -321,46 +298,18 @@ class BaseModel(MixedCovariatesTorchModel):
             if bounds is None
             else [np.arange(first, last + 1, stride) for first, last in bounds]
         )
-        schema = self.model.spec.schema
-        windows = Windows(
-            series,
-            past_covariates,
-            future_covariates,
-            origins=origins,
-            shape=self._shape,
-            schema=schema,
-            n=n,
-            future_reach=self._reach(schema),
-        )
-        return InferenceWindows(windows)
-
-    def predict_from_dataset(
-        self, n: int, dataset: TorchInferenceDataset, trainer: Any = None, *args: Any, **kwargs: Any
-    ) -> Any:
-        """Forecast each sample of a dataset, as `TorchForecastingModel` does."""
-        hooks = (name for c in self.trainer_params.get("callbacks", ()) for name in vars(type(c)))
-        if trainer is None and not any(name.startswith("on_predict") for name in hooks):
-            settings = self._trainer_defaults() | self.trainer_params
-            on_gpu = (
-                settings["accelerator"] in ("auto", "gpu", "cuda") and torch.cuda.is_available()
-            )
-            shown = kwargs.get("verbose") if settings.get("enable_progress_bar", True) else False
-            trainer = Predictor(torch.device("cuda" if on_gpu else "cpu"), shown)
-        kept = self.trainer
-        try:
-            return super().predict_from_dataset(n, dataset, trainer, *args, **kwargs)
-        finally:
-            self.trainer = kept
+        check_forecast_size(sum(map(len, origins)), n, self.output_dim, 1)
+        data = (series, past_covariates, future_covariates)
+        return InferenceWindows(self._windows(data, origins, n))
 
     def _setup_for_predict(self, dataset: TorchInferenceDataset, **kwargs: Any) -> dict[str, Any]:
-        loader = {"pin_memory": False}
-        if isinstance(dataset, InferenceWindows):
-            loader["collate_fn"] = already_collated
+        loader = {"pin_memory": False, "collate_fn": collate}
         kwargs["dataloader_kwargs"] = loader | (kwargs.get("dataloader_kwargs") or {})
-        if self.model_created and "batch_size" not in self.model_params:
-            kwargs["batch_size"] = kwargs.get("batch_size") or max(
-                PREDICT_ROWS // self.output_dim, 1
-            )
+        if self.model_created:
+            width = self.output_dim
+            check_forecast_size(len(dataset), kwargs["n"], width, kwargs.get("num_samples", 1))
+            if not (kwargs.get("batch_size") or self._was_set("batch_size")):
+                kwargs["batch_size"] = max(PREDICT_ROWS // width, 1)
         return super()._setup_for_predict(dataset=dataset, **kwargs)
 
     def _predict(self, values_only: bool = False, **kwargs: Any) -> Any:

@@ -1,8 +1,10 @@
 """The one Lightning module that trains and runs every network."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import pytorch_lightning as pl
 import torch
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
@@ -19,6 +21,7 @@ from torch import Tensor
 from darts_ext.adapters.internals import Internals
 from darts_ext.adapters.likelihoods import point_forecast
 from darts_ext.adapters.rolling import roll_forward
+from darts_ext.adapters.schema import Many
 from darts_ext.base import training
 from darts_ext.base.forecaster import Forecaster
 from darts_ext.base.outputs import LikelihoodOutput, PointOutput
@@ -26,6 +29,8 @@ from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
 from darts_ext.base.quantiles import QuantileOutput
 from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Layout, Network, NetworkOutput
+
+DRAWS_AT_ONCE = 2**20
 
 
 class ForecastModule(PLForecastingModule):
@@ -46,6 +51,10 @@ class ForecastModule(PLForecastingModule):
         `(horizon, components)` weights for the coming `fit`, if any.
     patience
         The early stopping of the coming `fit`, if any.
+    seen_until
+        The latest time in any training or validation target.
+    resumed_epochs
+        The epochs behind the checkpoint that the module was loaded from.
     """
 
     def __init__(
@@ -59,6 +68,8 @@ class ForecastModule(PLForecastingModule):
         self.spec = Spec.from_dict(spec)
         self.loss_weights: Tensor | None = None
         self.patience: int | None = None
+        self.seen_until: pd.Timestamp | int | None = None
+        self.resumed_epochs = 0
         self.preparation = Preparation(self.spec, self.output_chunk_length, self.output_chunk_shift)
         names = self.spec.schema.target
         layout = Layout(
@@ -111,7 +122,8 @@ class ForecastModule(PLForecastingModule):
 
     def weigh(self, batch: TorchTrainingBatch, frame: Frame) -> tuple[Tensor, Tensor, Tensor]:
         """Return the truth without NaN, the weight of each value, and each window's error scale."""
-        known = ~batch.future_target.isnan()
+        # A component that has had no value yet gives nothing to forecast from.
+        known = ~(batch.future_target.isnan() | batch.past_target.isnan().all(dim=1, keepdim=True))
         weight = known.double()
         if batch.sample_weight is not None:
             weight = weight * batch.sample_weight.nan_to_num(0.0)
@@ -148,6 +160,9 @@ class ForecastModule(PLForecastingModule):
         self._validated.append((output.float(), held_out, torch.stack([error, weight.sum()])[None]))
         return loss
 
+    def on_validation_epoch_start(self) -> None:
+        self._validated = []
+
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
         parts = [torch.cat(part) for part in zip(*self._validated, strict=True)]
@@ -164,9 +179,14 @@ class ForecastModule(PLForecastingModule):
         return [training.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []
 
     def configure_optimizers(self) -> Any:
-        if self.lr_scheduler_cls is not None:
-            return super().configure_optimizers()
+        chosen = self.optimizer_kwargs
+        if self.optimizer_cls is torch.optim.AdamW and "foreach" not in chosen:
+            # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+            self.optimizer_kwargs = {"fused": "mixed" not in self.trainer.precision, **chosen}
         optimizer = super().configure_optimizers()
+        self.optimizer_kwargs = chosen
+        if self.lr_scheduler_cls is not None:
+            return optimizer
         schedule = training.WarmUpCosine(optimizer, self.trainer.estimated_stepping_batches)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
@@ -179,8 +199,44 @@ class ForecastModule(PLForecastingModule):
         limit = training.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
-    def to_dtype(self, dtype: torch.dtype) -> None:
-        self.to(dtype)
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+        # Lightning would copy the batch field by field, even to where it already is.
+        on_cpu = device.type == "cpu"
+        return batch if on_cpu else super().transfer_batch_to_device(batch, device, index)
+
+    # What is saved beside the weights
+
+    def note_seen(self, series: Many) -> None:
+        """Move `seen_until` on to the end of some targets, among times of their kind."""
+        ends = [*(one.end_time() for one in series), self.seen_until]
+        dated = series[0].has_datetime_index
+        self.seen_until = max(
+            end for end in ends if end is not None and isinstance(end, pd.Timestamp) == dated
+        )
+
+    def history(self) -> dict[str, Any]:
+        """Return `seen_until` as JSON types."""
+        seen = self.seen_until
+        if isinstance(seen, pd.Timestamp):
+            return {"seen_until": seen.isoformat()}
+        return {"seen_until": None if seen is None else int(seen)}
+
+    def restore_history(self, notes: Mapping[str, Any]) -> None:
+        """Undo `history`."""
+        seen = notes["seen_until"]
+        self.seen_until = pd.Timestamp(seen) if isinstance(seen, str) else seen
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint.update(self.history())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if isinstance(self.output, PointOutput):
+            self.output = PointOutput(copy.deepcopy(self.criterion))
+        if self._trainer is None:  # A resumed `fit` has already noted its own data.
+            self.restore_history(checkpoint)
+        self.resumed_epochs = checkpoint["epoch"] + 1
 
     # Forecasting
 
@@ -190,7 +246,9 @@ class ForecastModule(PLForecastingModule):
             return super().predict_step(batch, *args, **kwargs)
         # All samples come from one distribution, so the network runs once.
         output = roll_forward(lambda x: self(x).prediction, batch, n, self.output_chunk_length)
-        draws = self._draw(output.repeat(samples, 1, 1, 1))
+        at_once = max(DRAWS_AT_ONCE // output.numel(), 1)
+        counts = (min(at_once, samples - done) for done in range(0, samples, at_once))
+        draws = torch.cat([self._draw(output.repeat(count, 1, 1, 1)) for count in counts])
         return draws.unflatten(0, (samples, -1)), batch.series_schema, batch.pred_time
 
     def _get_batch_prediction(

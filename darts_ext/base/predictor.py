@@ -1,42 +1,96 @@
 """Running `predict` without a Lightning Trainer, whose set-up costs more than a forecast."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import pytorch_lightning as pl
 import torch
 from tqdm.auto import tqdm
 
+from darts_ext.adapters.inference import InferenceWindows
+from darts_ext.base.fitting import trainer_settings
+from darts_ext.base.module import ForecastModule
+
+if TYPE_CHECKING:
+    from darts_ext.base.model import BaseModel
+
+PREDICT_ROWS = 256
+MAX_FORECAST_VALUES = 2**29  # 4 GB
+_PREDICT_HOOKS = [name for name in vars(pl.Callback) if name.startswith("on_predict")]
+
 
 class Predictor:
     """Stand in for `Trainer.predict` on one device, so every rank also gets every forecast."""
 
-    def __init__(self, device: torch.device, verbose: bool | None) -> None:
+    def __init__(self, device: torch.device, verbose: bool) -> None:
         self.device, self.verbose = device, verbose
 
     @torch.no_grad()
-    def predict(self, model: Any, datamodule: pl.LightningDataModule) -> list[Any]:
+    def predict(self, model: ForecastModule, datamodule: Any) -> list[Any]:
         """Return the result of the module's `predict_step` for each batch."""
-        was_training, home = model.training, model.device
-        if was_training:
-            model.eval()
-        if home != self.device:
-            model.to(self.device)
-        if model.pred_mc_dropout:
-            model.on_predict_start()
-        results = []
-        try:
-            batches = datamodule.predict_dataloader()
-            hidden = self.verbose is False or len(batches) == 1
-            for batch in batches if hidden else tqdm(batches, "Predicting", delay=2, leave=False):
-                if self.device.type != "cpu":
-                    batch = model.transfer_batch_to_device(batch, self.device, 0)
+        results: list[Any] = []
+        with _ready(model, self.device):
+            for batch in self._batches(datamodule):
+                batch = model.transfer_batch_to_device(batch, self.device, 0)
                 values, *labels = model.predict_step(batch, len(results))
                 results.append((values.cpu(), *labels))
-        finally:
-            if model.pred_mc_dropout:
-                model.on_predict_end()
-            if home != self.device:
-                model.to(home)
-            if was_training:
-                model.train()
         return results
+
+    def _batches(self, datamodule: Any) -> Any:
+        dataset, size = datamodule.predict_dataset, datamodule.batch_size
+        if isinstance(dataset, InferenceWindows):
+            starts = range(0, len(dataset), size)
+            batches: Any = (dataset.__getitems__(slice(at, at + size)) for at in starts)
+        else:
+            starts = batches = datamodule.predict_dataloader()
+        if not self.verbose or len(starts) == 1:
+            return batches
+        return tqdm(batches, "Predicting", total=len(starts), delay=2, leave=False)
+
+
+@contextmanager
+def _ready(module: ForecastModule, device: torch.device) -> Iterator[None]:
+    """Set a module up to forecast. Each switch visits every layer, so none is made in vain."""
+    was_training, home = module.training, module.device
+    if was_training:
+        module.eval()
+    if home.type != device.type:
+        module.to(device)
+    if module.pred_mc_dropout:
+        module.set_mc_dropout(True)
+    try:
+        yield
+    finally:
+        if module.pred_mc_dropout:
+            module.set_mc_dropout(False)
+        if home.type != device.type:
+            module.to(home)
+        if was_training:
+            module.train()
+
+
+def runner_for(model: "BaseModel", trainer: pl.Trainer | None, verbose: bool | None) -> Any:
+    """Return what runs a forecast: a real Trainer only if the user's one or a callback needs it."""
+    if trainer is not None and trainer.world_size == 1:
+        return trainer
+    settings = trainer_settings(model, verbose)
+    if any(map(_watches_forecasts, settings["callbacks"])):
+        return model._init_trainer(settings | {"strategy": "auto", "devices": 1, "num_nodes": 1})
+    on_gpu = settings["accelerator"] in ("gpu", "cuda") and torch.cuda.is_available()
+    return Predictor(torch.device("cuda" if on_gpu else "cpu"), settings["enable_progress_bar"])
+
+
+def _watches_forecasts(callback: pl.Callback) -> bool:
+    return not isinstance(callback, pl.callbacks.ProgressBar) and any(
+        getattr(type(callback), hook) is not getattr(pl.Callback, hook) for hook in _PREDICT_HOOKS
+    )
+
+
+def check_forecast_size(forecasts: int, steps: int, components: int, samples: int) -> None:
+    """Refuse a result that would not fit in a few gigabytes."""
+    if forecasts * steps * components * samples > MAX_FORECAST_VALUES:
+        raise ValueError(
+            f"{forecasts:,} forecasts of {steps:,} steps, {components} components and {samples:,} "
+            f"samples pass the limit of {MAX_FORECAST_VALUES:,} values. Ask for fewer at a time."
+        )

@@ -103,6 +103,9 @@ class BestAverage(pl.Callback):
         if self.best:
             pl_module.load_state_dict(self.best)
 
+    def on_exception(self, trainer: pl.Trainer, pl_module: pl.LightningModule, _: Any) -> None:
+        self.on_train_end(trainer, pl_module)
+
     def _hold_average(self) -> None:
         if self.live is None:
             self.live = [weight.clone() for weight in self.weights]

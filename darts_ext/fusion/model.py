@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from darts_ext.base.model import BaseModel, check_sizes
+from darts_ext.base.arguments import check_sizes
+from darts_ext.base.model import BaseModel
 from darts_ext.fusion.network import FusionNetwork
 from darts_ext.layers.transformer import check_heads
 

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from darts_ext.base.model import BaseModel, check_sizes
+from darts_ext.base.arguments import check_sizes
+from darts_ext.base.model import BaseModel
 from darts_ext.layers.transformer import check_heads
 from darts_ext.long_horizon.network import LongHorizonNetwork
 
