@@ -1,5 +1,6 @@
 """The data that a fitted model reads: what it kept, its encoders' columns and their names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,10 +34,10 @@ class ModelData:
         kinds = {TARGET: self.series, PAST: self.past, FUTURE: self.future}
         return {kind: many for kind, many in kinds.items() if many}
 
-    def one(self, index: int) -> "ModelData":
-        """Return the data of one series."""
-        lists = (self.past, self.future)
-        return ModelData([self.series[index]], *(many and [many[index]] for many in lists))
+    def take(self, positions: Sequence[int]) -> "ModelData":
+        """Return the data of some of the series."""
+        past, future = (many and [many[i] for i in positions] for many in (self.past, self.future))
+        return ModelData([self.series[i] for i in positions], past, future)
 
 
 def as_list(argument: str, given: TimeSeriesLike | None) -> list[TimeSeries] | None:

@@ -1,6 +1,7 @@
 """The data transformers in front of a model, as differentiable functions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from darts_ext.adapters.layout import FUTURE, PAST, TARGET
 
 # The keys of `data_transformers`, as in Darts' `historical_forecasts`.
 ARGUMENTS = {TARGET: "series", PAST: "past_covariates", FUTURE: "future_covariates"}
+_PROBE_STEPS = 64
 _STEP = 1e-6  # of a central difference, relative to the value
 
 
@@ -35,27 +37,28 @@ class Scaling:
         self.transformers = {
             kind: transformers[key] for kind, key in ARGUMENTS.items() if key in transformers
         }
-        self._columns: dict[str, Sequence[str]] = {}
+        # By kind and method: a series with the columns and static covariates that it expects.
+        self._examples: dict[tuple[str, str], TimeSeries] = {}
 
     def bind(self, kind: str, series: TimeSeries) -> None:
         """Note the columns to transform, and check that each value is mapped on its own."""
         if kind not in self.transformers:
             return
-        self._columns[kind] = list(series.components)
-        values = series.values(copy=False)[:64].astype(np.float64)
-        forwards = self._call(kind, "transform", values, 0)
-        alone = self._call(kind, "transform", values[::-1], 0)[::-1]
-        if forwards.shape != values.shape or not np.allclose(forwards, alone, equal_nan=True):
-            raise ValueError(
-                f"`data_transformers[{ARGUMENTS[kind]!r}]` mixes time steps, so its units cannot "
-                "be traced. Apply that step (such as Diff) to the data yourself, and pass only "
-                "transformers that map each value on its own (such as Scaler or BoxCox)."
-            )
+        head = self._examples[kind, "transform"] = series[:_PROBE_STEPS]
+        values = head.values().astype(np.float64)
+        with _explained(kind):
+            self._examples[kind, "inverse_transform"] = self.transformers[kind].transform(head)
+            forwards = self._call(kind, "transform", values, 0)
+            alone = self._call(kind, "transform", values[::-1], 0)[::-1]
+            if forwards.shape != values.shape or not np.allclose(forwards, alone, equal_nan=True):
+                raise ValueError("It mixes time steps or columns.")
 
     def restore(self, kind: str, series: TimeSeries) -> TimeSeries:
         """Bring a series that the model kept from training back to the user's units."""
-        transformer = self.transformers.get(kind)
-        return series if transformer is None else transformer.inverse_transform(series)
+        if kind not in self.transformers:
+            return series
+        with _explained(kind):
+            return self.transformers[kind].inverse_transform(series)
 
     def with_model_statics(self, series: list[TimeSeries]) -> list[TimeSeries]:
         """Swap in the static covariates that the model sees, such as codes for text."""
@@ -69,21 +72,36 @@ class Scaling:
 
     def to_model(self, kind: str, values: Tensor, series: int) -> Tensor:
         """Transform ``(..., variables)``. Encoders' columns, which come last, stay as they are."""
-        if kind not in self._columns:
+        if (kind, "transform") not in self._examples:
             return values
-        width = len(self._columns[kind])
+        width = self._examples[kind, "transform"].width
         own = _traced(lambda x: self._call(kind, "transform", x, series), values[..., :width])
         return torch.cat([own, values[..., width:]], dim=-1)
 
     def to_user(self, forecast: Tensor, series: int) -> Tensor:
         """Bring ``(..., components)`` back to the target's units."""
-        if TARGET not in self._columns:
+        if TARGET not in self.transformers:
             return forecast
         return _traced(lambda x: self._call(TARGET, "inverse_transform", x, series), forecast)
 
     def _call(self, kind: str, method: str, values: np.ndarray, series: int) -> np.ndarray:
-        table = TimeSeries.from_values(values, columns=self._columns[kind])
+        like = self._examples[kind, method]
+        table = TimeSeries.from_values(
+            values, like.components, static_covariates=like.static_covariates
+        )
         return getattr(self.transformers[kind], method)(table, series_idx=series).values()
+
+
+@contextmanager
+def _explained(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(
+            f"`data_transformers[{ARGUMENTS[kind]!r}]` cannot be used. {error} Pass fitted, "
+            "invertible transformers that map each value on its own, such as Scaler or BoxCox, and "
+            "apply any other step, such as Diff, to the data yourself."
+        ) from error
 
 
 def _traced(transform: Callable[[np.ndarray], np.ndarray], values: Tensor) -> Tensor:

@@ -104,7 +104,7 @@ class Background:
 
     def __init__(self, data: ModelData, layout: Layout, schema: Schema) -> None:
         self.layout, self.schema = layout, schema
-        self.histories = [History(data.one(i), layout, schema) for i in range(len(data.series))]
+        self.histories = [History(data.take([i]), layout, schema) for i in range(len(data.series))]
         self.statics = np.empty((len(data.series), 0))
         if STATIC in layout.names:
             self.statics = schema.static_values(data.series).mT.reshape(len(data.series), -1)

@@ -148,7 +148,8 @@ def _draw(
     gaps = np.concatenate([history.gaps(own) for history, own in chosen])
     back = np.concatenate([history.position(query.origin) - own for history, own in chosen])
 
-    best = np.flatnonzero(gaps == gaps.min())
+    # Whole windows if there are any, since most models can read no other.
+    best = np.flatnonzero(gaps <= (np.sort(gaps)[:_WINDOWS][-1] if gaps.all() else 0))
     # Evenly spaced picks from a list sorted by phase cannot all land on a weekend, or at night.
     phase = back // period % _WEEK if period > 1 else back % query.season
     best = best[np.lexsort((query.rng.random(len(best)), phase[best]))]

@@ -68,11 +68,13 @@ class Cases(Sequence[Case]):
         self.freq = foreground.series[0].freq
         self.season_length: int = getattr(model, "season_length", None) or season_length(self.freq)
         hidden = unseen_inputs(model, self.layout)
+        self._series = np.repeat(np.arange(len(origins)), [len(own) for own in origins])
+        asked = foreground.take(np.unique(self._series).tolist())
         self._windows = Windows(
-            foreground.series,
-            foreground.past,
-            foreground.future,
-            origins=origins,
+            asked.series,
+            asked.past,
+            asked.future,
+            origins=[own for own in origins if len(own)],
             shape=self.layout.shape,
             schema=schema,
             n=self.layout.steps,
@@ -141,7 +143,7 @@ class Cases(Sequence[Case]):
                     yield from done
 
     def _case(self, row: int) -> Case:
-        series, position = int(self._windows.series_index[row]), int(self._windows.origin[row])
+        series, position = int(self._series[row]), int(self._windows.origin[row])
         target, shape, inputs = self.foreground.series[series], self.layout.shape, self._inputs(row)
         timeline = generate_index(
             time_at(target, position - shape.input),
@@ -168,7 +170,7 @@ class Cases(Sequence[Case]):
         return case
 
     def _inputs(self, row: int) -> Tensor:
-        series, position = self._windows.series_index[row], self._windows.origin[row]
+        series, position = self._series[row], self._windows.origin[row]
         back = len(self.foreground.series[series]) - position
         drift = back * position_slopes(self.layout, self.foreground, series)
         return self.layout.from_batch(self._windows.batch([row]))[0] + torch.from_numpy(drift)

@@ -19,6 +19,9 @@ from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.consensus import Consensus, consensus
 from darts_ext.explain.faithfulness import Faithfulness, faithfulness
+from darts_ext.explain.health.evidence import Evidence
+from darts_ext.explain.health.result import Health
+from darts_ext.explain.health.run import run_checks
 from darts_ext.explain.importance import Importance, importance
 from darts_ext.explain.internals import ModelInternals, internals
 from darts_ext.explain.rules import LocalRules, local_rules
@@ -323,6 +326,31 @@ class ForecastExplainer:
         data = truth.series, backtest.past_covariates, backtest.future_covariates
         options = {"horizons": range(1, truth.horizon + 1), **options}
         return self.explain(*data, origins=origins, **options)
+
+    def health(
+        self,
+        foreground_series: TimeSeriesLike | None = None,
+        foreground_past_covariates: TimeSeriesLike | None = None,
+        foreground_future_covariates: TimeSeriesLike | None = None,
+    ) -> Health:
+        """Check the model and its covariates for faults, each with evidence and a remedy.
+
+        Parameters
+        ----------
+        foreground_series, foreground_past_covariates, foreground_future_covariates
+            As in `explain`. What follows the training period is checked, if there is any.
+        """
+        given = foreground_series, foreground_past_covariates, foreground_future_covariates
+        front, behind = self.data(*given)
+        return run_checks(Evidence(self, front, training=behind))
+
+    def data(
+        self, *given: TimeSeriesLike | None
+    ) -> tuple[model_data.ModelData, model_data.ModelData]:
+        """Return the foreground and the background that the three data arguments stand for."""
+        series, past, future = given
+        kept = model_data.kept_data(self.model, Scaling(self.data_transformers))
+        return choose_data((series, past, future), self.background, kept)
 
     @torch.inference_mode(False)
     def cases(

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+from darts.models import TiDEModel
+from darts.utils.likelihood_models import QuantileRegression
+
+from darts_ext.explain import ForecastExplainer
+
+
+def test_importance_is_the_mean_size_of_the_attributions(quantile_tide):
+    explainer = ForecastExplainer(quantile_tide)
+    importance = explainer.importance()
+    each = explainer.explain(origins="backtest").select(component="price")
+    assert importance.forecasts == each.data.sizes["case"] > 20
+    by_horizon = each.by_variable().abs().groupby("horizon").mean()
+    np.testing.assert_allclose(importance.by_horizon("price"), by_horizon)
+    heat = each.to_dataframe().query("variable == 'heat' and lag == 2")["attribution"]
+    assert importance.by_lag("price").loc[2, "heat"] == pytest.approx(heat.abs().mean())
+    assert importance.by_variable()["share"].sum() == pytest.approx(1)
+    names = [text.get_text() for text in importance.plot().axes[0].get_yticklabels()]
+    assert names == importance.by_variable().index.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_driver_planted_at_lag_7_outranks_noise_and_peaks_there(seed, noise, barely_fit):
+    past = noise(["decoy", "driver", "other"], 600, seed)
+    series = noise(["load"], 600, 10) * 0.2 + np.roll(past.values()[:, 1], 7)[:, None, None]
+    options = {"steps": 80, "random_state": seed, "optimizer_kwargs": {"lr": 0.01}}
+    model = barely_fit(TiDEModel, 12, 1, data=(series, past), hidden_size=16, **options)
+    assert ForecastExplainer(model).importance().by_lag().stack().idxmax() == (-7, "driver")
+
+
+def test_two_regimes_have_different_top_drivers(formula_model, noise):
+    def regimes(x):
+        first, second, regime = x.future_covariates.split(1, dim=2)
+        return torch.where(regime > 0, first, second) + 0 * regime
+
+    series, future = noise(["load"], 600), noise(["sun", "wind", "regime"], 601, seed=1)
+    future.all_values(copy=False)[:, 2, 0] = np.where(np.arange(601) < 250, 1.0, -1.0)
+    explainer = ForecastExplainer(formula_model(regimes, 6, 1, data=(series, None, future)))
+    for origins, driver in ((slice(200, 220), "sun"), (slice(580, 600), "wind")):
+        request = {"origins": series.time_index[origins], "method": "shapley", "by": "variable"}
+        assert explainer.importance(**request).by_variable().index[0] == driver
+
+
+def test_a_driver_of_the_variance_shows_in_the_width_and_not_in_the_median(noise, barely_fit):
+    future = noise(["storm"], 3001, seed=1).map(lambda values: 1.0 * (values > 0))
+    series = noise(["load"], 3000) * (0.2 + 2 * future[:3000])
+    options = {"steps": 200, "batch_size": 128, "optimizer_kwargs": {"lr": 0.005}, "dropout": 0}
+    options |= {"likelihood": QuantileRegression([0.1, 0.5, 0.9]), "hidden_size": 8}
+    explainer = ForecastExplainer(
+        barely_fit(TiDEModel, 2, 1, data=(series, None, future), **options)
+    )
+    median, upper, width = (
+        explainer.importance(output=output).by_variable().loc["storm", "importance"]
+        for output in (0.5, 0.9, "interval_width")
+    )
+    assert 5 * median < upper < width
