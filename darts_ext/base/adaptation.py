@@ -63,6 +63,13 @@ class Survey:
         scales = torch.from_numpy(np.mean(errors, axis=0, keepdims=True))
         return cls(Schema(*names, static_rows=rows), *columns, scales, batch)  # type: ignore[misc]
 
+    @property
+    def dtype(self) -> str:
+        """The name of the dtype in which the target was given."""
+        if isinstance(self.sample, TrainingWindows):
+            return np.result_type(*{one.dtype for one in self.sample.windows.series}).name
+        return self.target.numpy().dtype.name
+
     def gappy(self) -> list[str]:
         """Return the names of the covariates that have gaps."""
         schema = self.schema
@@ -101,6 +108,8 @@ def adapt(module: ForecastModule, survey: Survey) -> None:
 
 def _regression_rows(module: ForecastModule, batch: TorchTrainingBatch) -> list[Tensor]:
     """Return the normalised history and truth, and the weight that restores each row's scale."""
+    if module.guide:
+        batch = module.guide.swap(batch)
     history, _, frame = module.preparation.normalise(batch.past_target, torch.float32)
     truth, weight, scale = module.weigh(batch, frame)
     # A row counts only as far as its least weighted step, so one with a gap does not count.

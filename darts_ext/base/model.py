@@ -29,6 +29,7 @@ from darts_ext.base.arguments import (
     loss_weights,
     module_arguments,
 )
+from darts_ext.base.guidance import DEFAULT_WEIGHT, Guide, Spurious, read_marks
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.predictor import PREDICT_ROWS, check_forecast_size, runner_for
 from darts_ext.base.saving import SavableModel
@@ -57,6 +58,11 @@ class BaseModel(SavableModel):
         The loss weight of each of the `output_chunk_length` steps.
     component_weights
         The loss weight of target components, by name. The others weigh 1.
+    spurious
+        Inputs that the model must not rely on: covariates by name, or a mapping from a name to its
+        lags, where -1 is the last input step. Training then penalises their effect on the forecast.
+    spurious_weight
+        The size of that penalty, relative to the loss.
     difference
         Whether to forecast the change from the last value, rather than from the window's mean.
     linear_path
@@ -90,6 +96,8 @@ class BaseModel(SavableModel):
         known_ahead: Mapping[str, int] | None = None,
         horizon_weights: Sequence[float] | None = None,
         component_weights: Mapping[str, float] | None = None,
+        spurious: Spurious | None = None,
+        spurious_weight: float = DEFAULT_WEIGHT,
         difference: bool = False,
         linear_path: bool = True,
         use_static_covariates: bool = True,
@@ -105,6 +113,9 @@ class BaseModel(SavableModel):
         self.categorical_covariates = [names] if isinstance(names, str) else list(names or ())
         self.known_ahead = dict(known_ahead or {})
         self.horizon_weights, self.component_weights = horizon_weights, component_weights
+        self.spurious, self.spurious_weight = read_marks(spurious, spurious_weight), spurious_weight
+        if "spurious" in given:  # Safe loading refuses a range.
+            self.model_params["spurious"] = self.spurious
         self.difference, self.linear_path = bool(difference), bool(given.get("linear_path", True))
         self._considers_static_covariates = given.get("use_static_covariates", True)
         self._spec = None
@@ -224,6 +235,7 @@ class BaseModel(SavableModel):
         module.loss_weights = loss_weights(
             self.horizon_weights, self.component_weights, steps, module.spec.schema.target
         )
+        module.guide = Guide.of(self.spurious, self.spurious_weight, module, train)
         stops = fitting.restart_early_stopping(trainer)
         module.patience = training.PATIENCE if own_budget and not stops else None
         if survey:
@@ -254,7 +266,8 @@ class BaseModel(SavableModel):
         known_ahead = {name: int(steps) for name, steps in self.known_ahead.items()}
         season = int(self.season_length or getattr(survey.sample, "season", 1))
         gappy = sorted({*survey.gappy(), *known_ahead})
-        return Spec(schema, gappy, season, known_ahead, self.difference, self.linear_path)
+        options = (self.difference, self.linear_path, survey.dtype)
+        return Spec(schema, gappy, season, known_ahead, *options)
 
     def _create_model(self, train_sample: Any) -> ForecastModule:
         names = inspect.signature(self.network_class.__init__).parameters
@@ -265,6 +278,34 @@ class BaseModel(SavableModel):
             spec=self._spec,
             **self.pl_module_params,
         )
+
+    def to_onnx(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        precision: str = "float32",
+        dtype: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Write one ONNX file that maps raw windows, in any number, to forecasts in their units.
+
+        It needs the `onnx` extra.
+
+        Parameters
+        ----------
+        path
+            The file to create or replace. By default one named after the model and the time.
+        precision
+            The number format of the network: ``"float32"``, ``"float16"`` or ``"int8"``.
+        dtype
+            That of the inputs and the output: ``"float32"`` or ``"float64"``. By default the
+            training target's, as in Darts.
+        **kwargs
+            Further arguments of `torch.onnx.export`.
+        """
+        from darts_ext.export.file import to_onnx
+
+        to_onnx(self, path or f"{self._default_save_path()}.onnx", precision, dtype, **kwargs)
 
     # Forecasting
 

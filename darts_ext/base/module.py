@@ -24,6 +24,7 @@ from darts_ext.adapters.rolling import roll_forward
 from darts_ext.adapters.schema import Many
 from darts_ext.base import training
 from darts_ext.base.forecaster import Forecaster
+from darts_ext.base.guidance import Guide
 from darts_ext.base.outputs import LikelihoodOutput, PointOutput
 from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
 from darts_ext.base.quantiles import QuantileOutput
@@ -49,6 +50,8 @@ class ForecastModule(PLForecastingModule):
     ----------
     loss_weights
         `(horizon, components)` weights for the coming `fit`, if any.
+    guide
+        What keeps the coming `fit` off spurious inputs, if any are marked.
     patience
         The early stopping of the coming `fit`, if any.
     seen_until
@@ -67,6 +70,7 @@ class ForecastModule(PLForecastingModule):
         super().__init__(**kwargs)
         self.spec = Spec.from_dict(spec)
         self.loss_weights: Tensor | None = None
+        self.guide: Guide | None = None
         self.patience: int | None = None
         self.seen_until: pd.Timestamp | int | None = None
         self.resumed_epochs = 0
@@ -137,7 +141,8 @@ class ForecastModule(PLForecastingModule):
     def _train_val_step(
         self, batch: TorchTrainingBatch, stage: ModuleStage, criterion: Any, metrics: Any
     ) -> Tensor:
-        output, frame, result = self._run(batch.to_module_input(stage).replace(future_target=None))
+        x = batch.to_module_input(stage).replace(future_target=None)
+        output, frame, result = self.guide.run(self, x, batch) if self.guide else self._run(x)
         truth, weight, scale = self.weigh(batch, frame)
         loss = self.output.loss(output, frame, truth, weight, scale)
         training_now = stage is ModuleStage.TRAIN

@@ -167,7 +167,13 @@ class SavableModel(MixedCovariatesTorchModel):
 
     @property
     def _ckpt_skipped_params(self) -> list[str]:
-        return [*super()._ckpt_skipped_params, "horizon_weights", "component_weights"]
+        return [
+            *super()._ckpt_skipped_params,
+            "horizon_weights",
+            "component_weights",
+            "spurious",
+            "spurious_weight",
+        ]
 
     def _load_from_checkpoint(self, file_path: str, trusted: bool = False, **kwargs: Any) -> Any:
         if Path(file_path).stat().st_size == len(MARKER):

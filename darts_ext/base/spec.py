@@ -10,8 +10,8 @@ from darts_ext.adapters.schema import Schema
 class Spec:
     """Everything but the network's own hyperparameters that is needed to rebuild a module.
 
-    `gappy` names the covariates that get a gap indicator. The other fields are the arguments of
-    `BaseModel` with the same names.
+    `gappy` names the covariates that get a gap indicator, and `dtype` is the training target's.
+    The other fields are the arguments of `BaseModel` with the same names.
     """
 
     schema: Schema
@@ -20,6 +20,7 @@ class Spec:
     known_ahead: dict[str, int]
     difference: bool
     linear_path: bool
+    dtype: str = "float64"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the spec as JSON types."""
