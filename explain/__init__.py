@@ -9,6 +9,7 @@ from darts_ext.explain.faithfulness import Faithfulness
 from darts_ext.explain.health import Finding, Health, HealthCallback
 from darts_ext.explain.importance import Importance
 from darts_ext.explain.internals import ModelInternals
+from darts_ext.explain.report import Report
 from darts_ext.explain.rules import LocalRules
 from darts_ext.explain.stability import Stability
 from darts_ext.explain.what_if import WhatIf
@@ -27,6 +28,7 @@ __all__ = [
     "Importance",
     "LocalRules",
     "ModelInternals",
+    "Report",
     "Stability",
     "WhatIf",
 ]

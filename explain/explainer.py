@@ -1,7 +1,10 @@
 """The one object that users need to explain a model."""
 
 import copy
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +13,7 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.typing import TimeSeriesLike
 
 from darts_ext.adapters import model_data
+from darts_ext.adapters.files import atomic_write
 from darts_ext.adapters.function import ForecastFunction
 from darts_ext.adapters.layout import TARGET
 from darts_ext.adapters.scaling import Scaling
@@ -24,6 +28,8 @@ from darts_ext.explain.health.result import Health
 from darts_ext.explain.health.run import run_checks
 from darts_ext.explain.importance import Importance, importance
 from darts_ext.explain.internals import ModelInternals, internals
+from darts_ext.explain.report import Report
+from darts_ext.explain.report.build import default_title, summarise_all
 from darts_ext.explain.rules import LocalRules, local_rules
 from darts_ext.explain.selection import Origins, Time, read_components, read_horizons, read_origins
 from darts_ext.explain.sources import check_background, choose_data
@@ -351,6 +357,78 @@ class ForecastExplainer:
         series, past, future = given
         kept = model_data.kept_data(self.model, Scaling(self.data_transformers))
         return choose_data((series, past, future), self.background, kept)
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        foreground_series: TimeSeriesLike | None = None,
+        foreground_past_covariates: TimeSeriesLike | None = None,
+        foreground_future_covariates: TimeSeriesLike | None = None,
+        horizons: int | Sequence[int] | None = None,
+        target_components: str | Sequence[str] | None = None,
+        *,
+        origins: Origins = None,
+        baseline: Time = "usual",
+        method: str = "integrated_gradients",
+        title: str | None = None,
+        units: str | Mapping[str, str] | None = None,
+        series_names: Sequence[str] | None = None,
+        controllable: str | Collection[str] = (),
+        details: int = 3,
+        backtest: Backtest | None = None,
+        health: bool = True,
+    ) -> Report:
+        """Write one offline page that says why, and how far that can be trusted.
+
+        Parameters
+        ----------
+        path
+            An HTML file or, ending in ``.json``, the findings. None writes nothing.
+        foreground_series, foreground_past_covariates, foreground_future_covariates
+            As in `explain`.
+        horizons, target_components, origins, baseline
+            As in `explain`. The report explains each forecast's mean over `horizons`.
+        method
+            ``"integrated_gradients"``, or ``"shapley"`` for a model without gradients.
+        title
+            The heading.
+        units
+            The target's unit, or a unit for each of some variables.
+        series_names
+            One for each series. By default the text in its static covariates, or its position.
+        controllable
+            As in `rules`.
+        details
+            How many forecasts to show in full: those furthest from their baseline. The rest get a
+            row in a table.
+        backtest
+            A backtest of this model, shown as its track record.
+        health
+            Whether to run the health check.
+
+        Returns
+        -------
+        Report
+        """
+        data = foreground_series, foreground_past_covariates, foreground_future_covariates
+        request = {"origins": origins, "baseline": baseline, "target_components": target_components}
+        ask = partial(self.cases, *data, horizons, **request)
+        # Opened first, so that a wrong path is refused before the work.
+        with nullcontext() if path is None else atomic_write(path) as scratch:
+            attribution, forecasts = summarise_all(
+                ask, method, units, series_names, controllable, details
+            )
+            report = Report(
+                title or default_title(attribution),
+                type(self.model).__name__,
+                forecasts,
+                attribution,
+                self.health(*data) if health else None,
+                backtest,
+            )
+            if scratch:
+                report.save(scratch)
+        return report
 
     @torch.inference_mode(False)
     def cases(

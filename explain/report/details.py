@@ -1,0 +1,73 @@
+"""The costlier findings, made only for the forecasts that the report shows in full."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from darts_ext.explain.attention import Attention, attention, has_attention
+from darts_ext.explain.attribution import Attribution
+from darts_ext.explain.cases import Cases
+from darts_ext.explain.consensus import Consensus, consensus
+from darts_ext.explain.faithfulness import Faithfulness, faithfulness
+from darts_ext.explain.internals import ModelInternals, has_internals, internals
+from darts_ext.explain.rules import LocalRules, local_rules
+
+MISLEADING_BELOW = 0.3  # Spearman's correlation with the measured effects
+
+
+@dataclass(frozen=True, eq=False)
+class Details:
+    """The results of the explainer's other methods for one forecast.
+
+    Attributes
+    ----------
+    consensus, rules, faithfulness
+        As from the methods of those names.
+    attention, internals
+        The same, or None where the model has none.
+    agreements
+        For ``"attention"`` and ``"selection"`` weights, where the model has them, their rank
+        correlation with the measured effects.
+    beats_random
+        Whether removing the attribution's top inputs moves the forecast more than random ones.
+    """
+
+    consensus: Consensus
+    rules: LocalRules
+    faithfulness: Faithfulness
+    attention: Attention | None
+    internals: ModelInternals | None
+    agreements: dict[str, float]
+    beats_random: bool
+
+    @property
+    def share_a_segment(self) -> bool:
+        """Whether the two methods have a leading segment in common, if they find any."""
+        status = self.consensus.table["status"]
+        return status.empty or bool((status == "key").any())
+
+    @property
+    def misleading(self) -> list[str]:
+        """The keys of `agreements` whose weights do not show what the forecast depends on."""
+        return [name for name, value in self.agreements.items() if value < MISLEADING_BELOW]
+
+
+def examine(cases: Cases, attribution: Attribution, controllable: Sequence[str]) -> Details:
+    """Examine a single case with a single component, whose attribution is already known."""
+    occlusion = Attribution.from_cases(cases, "occlusion")
+    attended = attention(cases) if has_attention(cases) else None
+    inside = internals(cases) if has_internals(cases) else None
+    agreements = {}
+    if attended:
+        agreements["attention"] = float(attended.agreement(attribution).iloc[0, 0])
+    if inside and inside.selection is not None:
+        agreements["selection"] = float(inside.selection_agreement(attribution).iloc[0])
+    scores = faithfulness(cases, [attribution, occlusion])
+    return Details(
+        consensus(attribution, occlusion, attended),
+        local_rules(cases, controllable=controllable),
+        scores,
+        attended,
+        inside,
+        agreements,
+        beats_random=not scores.loc[attribution.method, "vs_random"] < 1,
+    )
