@@ -1,6 +1,5 @@
 """Darts' historical forecasts as arrays: a point forecast that is no draw, and an interval."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.utils.data.torch_datasets.utils import PLModuleInput, PLModuleOutput
 from darts.utils.historical_forecasts.utils import _convert_data_transformers
 
+from darts_ext.adapters.fitting import as_fitted
 from darts_ext.adapters.outputs import Output
 from darts_ext.adapters.quirks import private_copy
 
@@ -188,15 +188,14 @@ def _levels(quantiles: list[float], interval: float | None) -> list[float]:
 
 def _pinned(model: TorchForecastingModel, output: Output) -> TorchForecastingModel:
     """Return a twin of the model that predicts, and feeds back, one quantile instead of a draw."""
-    twin = copy.copy(model)
-    twin.model = module = private_copy(model.model)
+    module = private_copy(model.model)
 
     def produce(x: PLModuleInput) -> PLModuleOutput:
         result = module(x)
         return result.replace(prediction=output.read(result.prediction, lambda values: values))
 
     module._produce_predict_output = produce
-    return twin
+    return as_fitted(model, module)
 
 
 class _QuantilesAsSamples(InvertibleDataTransformer):

@@ -1,0 +1,102 @@
+"""From a reference period's signals to an alarm threshold with a stated false-alarm rate."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import signal
+
+_AIMED_RATE, _HIGHEST_RATE = 0.01, 0.2
+_FOLDS = 10
+_SMALLEST_SPREAD = 1e-3  # of the family's mean, so that rounding noise is no drift
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A score that, while nothing changes, is exceeded for at most `rate` of the time."""
+
+    level: float
+    rate: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray, rate: float | None, overlap: float) -> Self:
+        """Take a conformal quantile of scores, counting only their independent stretches.
+
+        Parameters
+        ----------
+        scores
+            The reference period's, in time order.
+        rate
+            The false-alarm rate; None is 1%, or the lowest that so many scores can vouch for.
+        overlap
+            The fewest neighbouring scores that count as one.
+        """
+        independent = len(scores) / max(overlap, memory(scores))
+        # A new stretch tops all n earlier ones with chance 1 / (n + 1); no rarer event was seen.
+        lowest = 1 / (independent + 1)
+        if lowest > (allowed := rate or _HIGHEST_RATE):
+            raise ValueError(
+                f"The reference holds about {independent:.0f} independent stretches, so it cannot "
+                f"vouch for a false-alarm rate under {lowest:.1%}. For {allowed:.1%}, make it "
+                f"{(1 / allowed - 1) / independent:.1f} times as long. If it holds a trend or a "
+                "change of its own, choose a steadier period."
+            )
+        rate = rate or max(_AIMED_RATE, lowest)
+        level = min(1.0, (1 - rate) * (1 + 1 / independent))
+        return cls(float(np.quantile(scores, level, method="higher")), rate)
+
+
+def memory(values: np.ndarray) -> float:
+    """Return the integrated autocorrelation time: how many values in a row are worth one."""
+    centred = values - values.mean()
+    if not centred.any():
+        return 1.0
+    covariance = signal.correlate(centred, centred)[len(values) - 1 :]
+    first_zero = np.argmax(covariance <= 0)  # what follows is mostly noise
+    return float(2 * covariance[:first_zero].sum() / covariance[0] - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """One series' usual signals.
+
+    Attributes
+    ----------
+    centre, spread
+        Each signal's mean and standard deviation, after a square root that evens out their skew.
+    threshold
+        For the score: the largest deviation of any signal, in standard deviations.
+    """
+
+    centre: pd.Series
+    spread: pd.Series
+    threshold: Threshold
+
+    @classmethod
+    def of(cls, signals: pd.DataFrame, rate: float | None, overlap: float) -> Self:
+        """Learn from signals in time order. The other arguments are those of `Threshold.of`."""
+        if len(signals) < _FOLDS:
+            raise ValueError(f"The reference gives only {len(signals)} checks. Pass a longer one.")
+        roots = signals**0.5
+        fold = np.arange(len(roots)) * _FOLDS // len(roots)
+        # Each stretch is scored against the others, as new data will be.
+        scores = [
+            _deviations(roots[fold == k], *_moments(roots[fold != k])).abs().max(axis=1)
+            for k in range(_FOLDS)
+        ]
+        return cls(*_moments(roots), Threshold.of(np.concatenate(scores), rate, overlap))
+
+    def deviations(self, signals: pd.DataFrame) -> pd.DataFrame:
+        """Return how many standard deviations each signal lies above its usual value."""
+        return _deviations(signals**0.5, self.centre, self.spread)
+
+
+def _moments(roots: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    centre = roots.mean()
+    floor = _SMALLEST_SPREAD * centre.groupby("family").transform("mean") + np.finfo("f4").tiny
+    return centre, roots.std().clip(lower=floor.to_numpy())
+
+
+def _deviations(roots: pd.DataFrame, centre: pd.Series, spread: pd.Series) -> pd.DataFrame:
+    return (roots - centre.to_numpy()) / spread.to_numpy()
