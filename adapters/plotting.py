@@ -139,7 +139,11 @@ def time_axis(axes: Axes, times: pd.Index) -> None:
     if isinstance(times, pd.DatetimeIndex):
         locator = dates.AutoDateLocator(tz=times.tz, minticks=3, maxticks=8)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=times.tz))
+        formatter = dates.ConciseDateFormatter(locator, tz=times.tz)
+        # A bare "02" could be a day or an hour.
+        formatter.formats[2] = formatter.zero_formats[2] = formatter.zero_formats[3] = "%d %b"
+        formatter.offset_formats[2:4] = "%Y", "%Y"
+        axes.xaxis.set_major_formatter(formatter)
     else:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(8, integer=True))
         axes.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.0f}"))
