@@ -1,6 +1,6 @@
 """Where a network looks. Attention has no sign or unit, so it is not an `Attribution`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Attention:
         ``weight`` (layer, head, token) is summed over the queries and scaled to add up to one.
         A token covers the lags from ``start`` up to ``stop``; a frequency token covers none.
         ``step_weight`` (layer, lag) is the mean over heads, projected back to single steps.
+        ``uniform`` (lag) is each step's share if all patches, short ones too, got the same.
         A TFT also has ``horizon_weight`` (horizon, token).
     """
 
@@ -160,11 +161,13 @@ def _project(weights: Tensor, inside: Internals) -> Tensor:
 def _label(case: Case, inside: Internals) -> dict[str, Any]:
     start, stop = _spans(inside).cpu().T
     first = probing.lags_of(case, start)
+    uniform = _project(torch.ones(1, 1, len(start)), replace(inside, step_salience=None))[0, 0]
     coords = {
         "layer": 1 + np.arange(len(inside.attention)),
         "start": ("token", first),
         "stop": ("token", first + (stop - start).numpy()),
         "lag": probing.lags_of(case, torch.arange(int(stop.max()))),
+        "uniform": ("lag", uniform.numpy() / float(uniform.sum())),
     }
     horizons = {"horizon": np.add(probing.first_pass_steps(case), 1)}
     return coords | horizons if inside.queries_are_horizons else coords

@@ -76,7 +76,7 @@ def consensus(
     )
     if attention is not None:
         check_same_forecasts(gradients.data, attention.data)
-        table["attention_agrees"] = _attended(attention.by_step(), rows, table)
+        table["attention_agrees"] = _attended(attention, rows, table)
     order = np.lexsort((-table["effect"].abs(), rows))
     return Consensus(table.iloc[order].reset_index(drop=True), top)
 
@@ -103,11 +103,10 @@ def _spans(attribution: Attribution) -> pd.DataFrame:
     return pd.DataFrame(segments).set_index("name").astype("Int64")
 
 
-def _attended(steps: pd.DataFrame, rows: np.ndarray, table: pd.DataFrame) -> pd.Series:
-    """Whether each segment's steps get more than the mean step; NA where attention has no say."""
-    start, stop = (
-        table[end].to_numpy(float, na_value=np.nan)[:, None] for end in ("start", "stop")
-    )
-    weights, lags = steps.iloc[rows].reset_index(drop=True), steps.columns.to_numpy()
-    own = weights.where((lags >= start) & (lags < stop)).mean(axis=1)
-    return (own > weights.mean(axis=1)).astype("boolean").mask(own.isna())
+def _attended(attention: Attention, rows: np.ndarray, table: pd.DataFrame) -> pd.Series:
+    """Whether each segment gets more than uniform attention would give it; NA where it has none."""
+    spans = table[["start", "stop"]].to_numpy(float, na_value=np.nan)
+    lags, weights = attention.data["lag"].values, attention.by_step().to_numpy()[rows]
+    inside = (lags >= spans[:, :1]) & (lags < spans[:, 1:])
+    excess = weights / weights.sum(axis=1, keepdims=True) - attention.data["uniform"].values
+    return pd.Series((excess * inside).sum(axis=1) > 0, dtype="boolean").where(inside.any(axis=1))

@@ -26,7 +26,8 @@ def plot_attention(data: xr.Dataset) -> Figure:
     lags = pd.RangeIndex(steps.columns.min(), steps.columns.max() + 1)
     for layer, weights in steps.reindex(columns=lags).iterrows():
         axes.plot(lags, weights, drawstyle="steps-mid", linewidth=1, label=f"layer {layer}")
-    axes.axhline(steps.to_numpy().mean(), color=plotting.MUTED, linestyle=":", label="if uniform")
+    even = data["uniform"].to_pandas().reindex(lags) * steps.sum(axis=1).mean()
+    axes.plot(lags, even, ":", drawstyle="steps-mid", color=plotting.ACTUAL, label="if uniform")
     axes.axvline(-0.5, color=plotting.ACTUAL, linewidth=0.8)
     axes.set(ylabel="attention per step", ylim=(0, None), xmargin=0)
     axes.legend(frameon=False, ncols=5, loc="lower left", bbox_to_anchor=(0, 1))

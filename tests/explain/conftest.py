@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 import torch
 from darts import TimeSeries
-from darts.models import TiDEModel
+from darts.models import TFTModel, TiDEModel
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
 from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorchModel
 from darts.utils.data.torch_datasets.utils import PLModuleOutput
 from darts.utils.likelihood_models import QuantileRegression
+
+from darts_ext import FusionTransformerModel
 
 
 class FormulaModule(PLForecastingModule):
@@ -112,3 +114,30 @@ def assert_adds_up():
         assert np.abs(total.values - expected).max() < 0.01 * gap
 
     return check
+
+
+@pytest.fixture(scope="session")
+def heat_model(formula_model, noise):
+    """24 in, 4 out: three times `heat`, less the load a day before. `rain` is unused."""
+
+    def formula(x):
+        return 3 * x.future_covariates[..., :1] - x.past_target[:, :4]
+
+    future = noise(["heat", "rain"], 340, seed=2)
+    heat, load = future.values()[:300, :1], np.zeros((300, 1))
+    for step in range(300):
+        load[step] = 3 * heat[step] - (load[step - 24] if step >= 24 else 0)
+    return formula_model(formula, 24, 4, data=(noise(["load"]).with_values(load), None, future))
+
+
+@pytest.fixture(scope="session")
+def fusion(noise_data):
+    """A barely trained fusion model, 48 in and 4 out, with two layers and patches of 4 steps."""
+    sizes = {"num_layers": 2, "patch_length": 4, "kernel_sizes": (3, 7, 15)}
+    return _barely_fit(FusionTransformerModel, 48, 4, data=noise_data, steps=2, **sizes)
+
+
+@pytest.fixture(scope="session")
+def darts_tft(noise_data):
+    """A barely trained Darts `TFTModel`, 24 in and 4 out."""
+    return _barely_fit(TFTModel, 24, 4, data=noise_data, hidden_size=8, add_relative_index=True)
