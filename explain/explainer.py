@@ -297,7 +297,12 @@ class ForecastExplainer:
         return consensus(*both, attention=attention(cases) if has_attention(cases) else None)
 
     def rules(
-        self, *data: Any, controllable: Collection[str] = (), n_samples: int = 600, **request: Any
+        self,
+        *data: Any,
+        controllable: Collection[str] = (),
+        n_samples: int = 600,
+        units: Mapping[str, str] | None = None,
+        **request: Any,
     ) -> LocalRules:
         """Describe the model near one forecast in at most three sentences.
 
@@ -310,10 +315,12 @@ class ForecastExplainer:
             Covariates that the reader can change. Rules about them come first.
         n_samples
             Perturbed windows, a quarter of which are held out.
+        units
+            Written after the values of the variables that it names.
         """
         if len(cases := self.cases(*data, **request)) > 1:
             raise ValueError("Rules hold near one forecast only. Pass one series and one origin.")
-        return local_rules(cases, controllable=controllable, n_samples=n_samples)
+        return local_rules(cases, controllable=controllable, n_samples=n_samples, units=units)
 
     def explain_worst(self, backtest: Backtest, n: int = 3, **options: Any) -> Attribution:
         """Explain the forecasts that `backtest.worst(n)` lists, in order of series and time.

@@ -27,8 +27,8 @@ class Feature:
     ----------
     variable, segment
         Their names. A static covariate's segment is empty.
-    now
-        The feature's value in the window as it is.
+    now, spread
+        The feature's value in the window as it is, and its standard deviation when perturbed.
     level
         A value of a flag or a category.
     """
@@ -36,7 +36,13 @@ class Feature:
     variable: str
     segment: str
     now: float
+    spread: float
     level: str | None = None
+
+    @property
+    def step(self) -> float:
+        """A round change of the size that was tried, or the switch to the level."""
+        return float(f"{self.spread:.1g}") if self.level is None else 1 - self.now
 
 
 class Neighbourhood:
@@ -99,8 +105,8 @@ class Neighbourhood:
                 continue
             moved = self._move(cells, shift * spread)
             self._windows[:, cells] = moved.clip(min=0) if seen.min() >= 0 else moved
-            now = float(self._inputs[cells].mean())
-            yield Feature(name, segment, now), self._windows[:, cells].mean(axis=1)
+            means = self._windows[:, cells].mean(axis=1)
+            yield Feature(name, segment, self._inputs[cells].mean(), means.std()), means
 
     def _parts(self, own: np.ndarray) -> list[tuple[str, np.ndarray]]:
         """The name and the inputs of each segment that a variable has."""
@@ -129,5 +135,5 @@ class Neighbourhood:
         # The level that the segment is mostly at already is what the others are compared with.
         for level in levels[levels != pd.Series(values).mode()[0]]:
             text = texts[int(level)] if texts and level >= 0 else f"{level:g}"
-            feature = Feature(name, segment, float(np.mean(values == level)), text)
-            yield feature, (self._windows[:, cells] == level).mean(axis=1)
+            shares = (self._windows[:, cells] == level).mean(axis=1)
+            yield Feature(name, segment, np.mean(values == level), shares.std(), text), shares

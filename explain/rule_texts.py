@@ -1,59 +1,57 @@
 """The wording of local rules."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.neighbourhood import Feature
 
 
-def typical_step(feature: Feature, spread: float) -> float:
-    """Return a round change of the size that was tried, or the switch to a feature's level."""
-    return float(f"{spread:.1g}") if feature.level is None else 1 - feature.now
+@dataclass(frozen=True)
+class RuleTexts:
+    """Writes sentences about a `subject`, such as "the forecast of load", in the data's `units`."""
+
+    subject: str
+    component: str
+    units: Mapping[str, str]
+
+    def slope(self, feature: Feature, effect: float) -> str:
+        """Say how far one feature's step moves the forecast."""
+        write = self._amounts(feature.variable, feature.step)
+        moved = f"{write(feature.now + feature.step)} instead of {write(feature.now)}"
+        change = moved if feature.level is None else feature.level
+        verb = "rises" if effect > 0 else "falls"
+        size = self._amounts(self.component, effect)(abs(effect))
+        return f"If {_name(feature)} is {change}, {self.subject} {verb} by about {size}."
+
+    def leaf(
+        self, conditions: Sequence[tuple[Feature, float, float]], forecast: float, spread: float
+    ) -> str:
+        """Say what the forecast is while each feature lies between two bounds."""
+        joined = " and ".join(self._condition(*condition) for condition in conditions)
+        write = self._amounts(self.component, spread)
+        return f"If {joined}, {self.subject} is about {write(forecast)}."
+
+    def _condition(self, feature: Feature, low: float, high: float) -> str:
+        if feature.level is None:
+            write = self._amounts(feature.variable, feature.spread)
+            return f"{_name(feature)} is {_between(low, high, write)}"
+        if feature.now > 0:
+            share = _between(100 * low, 100 * high, Amounts(0, "%"))
+            return f"{_name(feature)} is {feature.level} for {share} of the time"
+        return f"{_name(feature)} is {'' if math.isfinite(low) else 'not '}{feature.level}"
+
+    def _amounts(self, variable: str, size: float) -> Amounts:
+        return Amounts.showing(size, 0, self.units.get(variable, ""))
 
 
-def slope_text(feature: Feature, step: float, subject: str, effect: float) -> str:
-    """Say how far one change moves the forecast."""
-    change = f"is {feature.level}"
-    if feature.level is None:
-        change = f"is {_number(feature.now + step, step)} instead of {_number(feature.now, step)}"
-    verb = "rises" if effect > 0 else "falls"
-    return (
-        f"If {_name(feature)} {change}, {subject} {verb} by about {_number(abs(effect), effect)}."
-    )
-
-
-def leaf_text(
-    conditions: Sequence[tuple[Feature, float, float, float]],
-    subject: str,
-    forecast: float,
-    spread: float,
-) -> str:
-    """Say what the forecast is while each feature, of a given spread, lies between two bounds."""
-    joined = " and ".join(_condition(*condition) for condition in conditions)
-    return f"If {joined}, {subject} is about {_number(forecast, spread)}."
-
-
-def _condition(feature: Feature, low: float, high: float, spread: float) -> str:
-    if feature.level is not None:
-        low, high, spread = 100 * low, 100 * high, 100
-    limits = {"above": low, "at most": high}
-    said = " and ".join(
-        f"{word} {_number(limit, spread)}" for word, limit in limits.items() if math.isfinite(limit)
-    )
-    if feature.level is None:
-        return f"{_name(feature)} is {said}"
-    if feature.now > 0:
-        return f"{_name(feature)} is {feature.level} for {said}% of the time"
-    return f"{_name(feature)} is {'' if math.isfinite(low) else 'not '}{feature.level}"
+def _between(low: float, high: float, write: Amounts) -> str:
+    limits = {"above": low, "at most": high}.items()
+    return " and ".join(f"{word} {write(limit)}" for word, limit in limits if math.isfinite(limit))
 
 
 def _name(feature: Feature) -> str:
     """Such as "load at the same time yesterday"."""
     lead = {"same": "at the ", "the": "over "}.get(feature.segment.split(" ")[0], "")
     return f"{feature.variable} {lead}{feature.segment}".rstrip()
-
-
-def _number(value: float, scale: float) -> str:
-    """Round to the second significant digit of `scale`."""
-    decimals = 1 - math.floor(math.log10(abs(scale)))
-    return f"{round(value, decimals):,.12g}"

@@ -1,6 +1,6 @@
 """A few plain rules that describe the model near one forecast."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.neighbourhood import Feature, Neighbourhood
-from darts_ext.explain.rule_texts import leaf_text, slope_text, typical_step
+from darts_ext.explain.rule_texts import RuleTexts
 from darts_ext.explain.selection import read_components
 from darts_ext.explain.surrogates import Line, Tree
 from darts_ext.explain.trust_plots import plot_fidelity
@@ -92,6 +92,7 @@ def local_rules(
     component: str | None = None,
     controllable: str | Collection[str] = (),
     n_samples: int = 600,
+    units: Mapping[str, str] | None = None,
 ) -> LocalRules:
     """Fit rules to the case at `index`. `ForecastExplainer.rules` has the other arguments."""
     controllable = _read_controllable(cases, controllable)
@@ -115,7 +116,8 @@ def local_rules(
     fidelity = float(r2_score(held_out["model"], held_out["rules"]))
     rules: list[Rule] = []
     if fidelity >= WITHHELD_BELOW:
-        rules = _read(surrogate, near, _subject(cases, name), float(now), forecasts.std())
+        texts = RuleTexts(_subject(cases, name), name, units or {})
+        rules += _read(surrogate, near.features, texts, float(now), forecasts.std())
         rules.sort(key=lambda rule: controllable.isdisjoint(rule.variables))
     return LocalRules(case.series, case.origin, name, tuple(rules), fidelity, held_out)
 
@@ -132,21 +134,18 @@ def _fit(values: np.ndarray, forecasts: np.ndarray, preferred: np.ndarray) -> Li
 
 
 def _read(
-    surrogate: Line | Tree, near: Neighbourhood, subject: str, now: float, spread: float
-) -> list[Rule]:
-    rules, spreads = [], near.values.std(axis=0)
+    surrogate: Line | Tree, features: list[Feature], texts: RuleTexts, now: float, spread: float
+) -> Iterator[Rule]:
     if isinstance(surrogate, Line):
         for column, slope in zip(surrogate.columns, surrogate.slopes, strict=True):
-            feature: Feature = near.features[column]
-            step = typical_step(feature, spreads[column])
-            text = slope_text(feature, step, subject, slope * step)
-            rules.append(Rule(text, (feature.variable,), float(slope * step)))
-        return rules
+            feature = features[column]
+            effect = float(slope * feature.step)
+            yield Rule(texts.slope(feature, effect), (feature.variable,), effect)
+        return
     for bounds, mean in sorted(surrogate.leaves, key=lambda leaf: -abs(leaf[1] - now)):
-        conditions = [(near.features[i], *bounds[i], spreads[i]) for i in bounds]
-        variables = tuple(dict.fromkeys(feature.variable for feature, *_ in conditions))
-        rules.append(Rule(leaf_text(conditions, subject, mean, spread), variables, mean - now))
-    return rules
+        conditions = [(features[column], *limits) for column, limits in bounds.items()]
+        variables = tuple(dict.fromkeys(features[column].variable for column in bounds))
+        yield Rule(texts.leaf(conditions, mean, spread), variables, mean - now)
 
 
 def _subject(cases: Cases, component: str) -> str:

@@ -24,7 +24,8 @@ def rules_of(formula_model, noise):
 
 
 def numbers(rule):
-    return [float(text.replace(",", "")) for text in re.findall(r"-?[\d,]*\.?\d+", rule.text)]
+    plain = rule.text.replace("\N{MINUS SIGN}", "-").replace(",", "")
+    return [float(text) for text in re.findall(r"-?\d*\.?\d+", plain)]
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-3, 0), (1e3, 1e9)])
@@ -55,8 +56,8 @@ def test_a_flag_is_switched_and_never_blended(rules_of, noise):
         assert torch.isin(holiday, torch.tensor([0.0, 1.0])).all()
         return 100 - 30 * holiday
 
-    assert [rule.text for rule in rules_of(formula, future).rules] == [
-        "If holiday over the forecast period is 1, the forecast of load falls by about 30."
+    assert [rule.text for rule in rules_of(formula, future, units={"load": "%"}).rules] == [
+        "If holiday over the forecast period is 1, the forecast of load falls by about 30%."
     ]
 
 
