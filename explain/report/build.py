@@ -38,7 +38,7 @@ def summarise_all(
     components, panel = cases.function.components, cases.foreground.series
     _check(len(cases) * len(components), method, details)
     units = dict.fromkeys(components, units) if isinstance(units, str) else units
-    variables, names = Variables(cases, units or {}), _series_names(panel, series_names)
+    variables, names = Variables(cases, units or {}), name_series(panel, series_names)
     attribution = Attribution.from_cases(ask(reduce="mean"), method)
     measured, owners = cases.map(measure), attribution.data["series"].values
 
@@ -84,7 +84,7 @@ def _most_unusual_first(
     return [divmod(int(index), gaps.shape[1]) for index in order]
 
 
-def _series_names(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> list[str]:
+def name_series(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> list[str]:
     """The user's names, else the text among the static covariates, else a number."""
     if given is not None:
         names = [given] if isinstance(given, str) else list(map(str, given))
@@ -96,7 +96,7 @@ def _series_names(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> l
     tables = [one.static_covariates for one in panel]
     rows = [() if table is None else table.to_numpy(dtype=object)[0] for table in tables]
     texts = [", ".join(value for value in row if isinstance(value, str)) for row in rows]
-    if len(set(texts)) == len(panel):
+    if len(panel) == 1 or len(set(texts) - {""}) == len(panel):
         return texts
     return [f"series {index}: {text}".removesuffix(": ") for index, text in enumerate(texts)]
 

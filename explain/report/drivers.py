@@ -13,6 +13,8 @@ from darts_ext.explain.report.measurements import Measurements
 from darts_ext.explain.report.wording import Amounts, percent, plain_name
 from darts_ext.explain.segments import FORECAST_PERIOD, Segment, name_segments
 
+_MEAN = "averaging "
+
 
 @dataclass(frozen=True)
 class Driver:
@@ -99,22 +101,28 @@ class Variables:
         if plain_name(layout.column[first]) != layout.column[first]:
             return None
         when, inside = ("", own) if layout.kind[first] == STATIC else self._where(own, effects)
-        now, then = (row[~np.isnan(row)] for row in values[:, inside])
-        if not len(now) or not len(then):
+        gaps = inside & np.isnan(values[0])
+        known = inside & ~np.isnan(values).any(axis=0)
+        if gaps.any() and np.abs(effects[gaps]).sum() > np.abs(effects[known]).sum():
+            return Contrast(when, "partly missing" if known.any() else "missing", "known")
+        if not known.any():
             return None
-        texts, unit = self._texts.get(layout.column[first]), self.units.get(layout.column[first])
-        if measured.flags[first] and not (texts or unit):
-            words = [_on_or_off(row.mean()) for row in (now, then)]
-        elif layout.categorical[first]:
-            words = [_category(row, texts) for row in (now, then)]
-        else:
-            # A difference far below the variable's own swings is not what the model responded to.
-            seen = max(abs(now.mean() - then.mean()), float(np.nanstd(values[:, own])))
-            amount = Amounts.showing(seen, now.mean(), unit or "")
-            words = [amount(row.mean()) for row in (now, then)]
-            if words[0] != words[1] and len(now) > 1:
-                words[0] = f"averaging {words[0]}"
-        return Contrast(when, *words) if words[0] != words[1] else None
+        words = self._words(first, *values[:, known], np.nanstd(values[:, own]), measured)
+        return Contrast(when, *words) if words[0].removeprefix(_MEAN) != words[1] else None
+
+    def _words(
+        self, index: int, now: np.ndarray, then: np.ndarray, swing: float, measured: Measurements
+    ) -> list[str]:
+        """Two runs of values of the variable to which input `index` belongs."""
+        column = self.layout.column[index]
+        texts, unit = self._texts.get(column), self.units.get(column, "")
+        if measured.flags[index] and not (texts or unit):
+            return [_on_or_off(run.mean()) for run in (now, then)]
+        if self.layout.categorical[index]:
+            return [_category(run, texts) for run in (now, then)]
+        # A difference far below the variable's own swings is not what the model responded to.
+        amounts = Amounts.showing(max(abs(now.mean() - then.mean()), swing), now.mean(), unit)
+        return [(_MEAN if np.ptp(now) else "") + amounts(now.mean()), amounts(then.mean())]
 
     def _where(self, own: np.ndarray, effects: np.ndarray) -> tuple[str, np.ndarray]:
         """The narrowest named stretch that holds most of a variable's push in its net direction."""
@@ -129,7 +137,7 @@ class Variables:
         best = max(self._segments, key=push)
         if push(best) < sum(max(push(segment), 0) for segment in self._segments) / 2:
             best = self._history
-        joint = {"the": "over ", "same": "at the "}.get(best.name.split()[0], "")
+        joint = {"the": "over ", "same": "at the "}.get(best.name.split()[0], "from ")
         return joint + best.name, own & (lags >= best.start) & (lags < best.stop)
 
 

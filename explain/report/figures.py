@@ -108,7 +108,7 @@ def plot_inputs(
     # One huge step, often the last, would otherwise leave every other one white.
     norm = CenteredNorm(halfrange=np.quantile(sizes, 0.98) or sizes.max() or 1)
 
-    size = (9, 1.1 + 1.3 * len(shown))
+    size = (9, 1 + 1.45 * len(shown))
     figure, panels = new_figure(
         2 * len(shown), size=size, sharex=True, height_ratios=[4, 1] * len(shown)
     )
@@ -117,7 +117,8 @@ def plot_inputs(
         line.plot(trace["value"], color=ACTUAL, linewidth=1.1, zorder=3, label="this window")
         line.plot(trace["baseline_value"], label="baseline", **_BASELINE)
         title = label(_with_unit(name, units.get(name, "")), 50, 2)
-        line.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=8)
+        gap = "" if name == target else "\n"  # so that a strip is not read as the next input's
+        line.set_title(gap + title, loc="left", fontsize="medium", fontweight="bold", pad=4)
         line.tick_params(bottom=False)
         _value_axis(line, 3)
         cells = [trace["attribution"]] * 2  # a mesh takes its height from the gap between two rows

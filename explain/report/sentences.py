@@ -11,7 +11,7 @@ from darts_ext.explain.report.wording import Amounts
 _OPENINGS = {
     "narrow": "The model expects {name} to {be} {forecast}, {comparison}.",
     "moderate": "The model suggests that {name} will {be} roughly {forecast}, {comparison}.",
-    "wide": "The forecast is very uncertain: {name} might {be} around {forecast}, {comparison}.",
+    "wide": "The forecast is uncertain: {name} might {be} around {forecast}, {comparison}.",
     "unknown": "The model puts {name} at {average}{forecast}, {comparison}, with no interval to "
     "say how sure it is.",
 }

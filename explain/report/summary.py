@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from darts_ext.adapters.layout import TARGET
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.report import figures, sentences
 from darts_ext.explain.report.confidence import Confidence, judge, main_drivers
@@ -33,6 +34,8 @@ class Summary:
         ``lower`` and ``upper``.
     interval
         The share of values that the interval should hold, or None.
+    missing
+        The share of the component's own input window that is missing.
     baseline, baseline_origins
         What the forecast is compared with, and the origins of those windows, in words.
     drivers
@@ -54,6 +57,7 @@ class Summary:
     period: str
     steps: pd.DataFrame = field(repr=False)
     interval: float | None
+    missing: float
     baseline: str
     baseline_origins: list[str]
     drivers: list[Driver] = field(repr=False)
@@ -115,6 +119,7 @@ def summarise(
     component, freq = str(data["component"].values[column]), data.attrs["freq"]
     effects = data["attribution"].values[row, 0, column]
     values = np.stack([data[name].values[row] for name in ("value", "baseline_value")])
+    own = (data["kind"].values == TARGET) & (data["variable"].values == component)
     steps, spread = measured.steps[component], measured.spread[component]
     forecast, baseline = steps[["forecast", "baseline"]].mean()
     # A flat history has no range to measure by, so its level stands in.
@@ -146,6 +151,7 @@ def summarise(
         period=period(steps.index, data.attrs["forecast_lags"], freq),
         steps=steps,
         interval=measured.interval,
+        missing=float(np.isnan(values[0, own]).mean()),
         baseline=measured.baseline.replace("season", cycle(data.attrs["season_length"], freq)),
         baseline_origins=[moment(time, freq) for time in sorted(set(measured.baseline_origins))],
         drivers=drivers,
@@ -170,4 +176,4 @@ def _reference(measured: Measurements, freq: str | int) -> Reference:
     if len(measured.baseline_origins) != 1:
         return sentences.USUAL if measured.baseline_origins else sentences.BASELINE
     when = moment(measured.baseline_origins[0], freq)
-    return Reference("other forecast", f"its forecast from {when}", "{} then")
+    return Reference(sentences.BASELINE.label, f"its forecast from {when}", "{} then")
