@@ -1,0 +1,150 @@
+"""What a client sends, and its way into TimeSeries."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import pydantic
+from darts import TimeSeries
+from pydantic import ConfigDict, Field, StrictInt
+
+from darts_ext.base.model import BaseModel
+
+Step = Annotated[StrictInt, Field(ge=1)]
+Data = tuple[TimeSeries, TimeSeries | None, TimeSeries | None]
+
+
+def input_columns(model: BaseModel) -> dict[str, list[str]]:
+    """Return the columns that a request must hold. The model adds its encoders' own."""
+    schema, (past, future) = model.schema, model.encoders.components
+    return {
+        "series": schema.target,
+        "past_covariates": [name for name in schema.past if name not in past],
+        "future_covariates": [name for name in schema.future if name not in future],
+        "static_covariates": schema.static,
+    }
+
+
+class Table(pydantic.BaseModel):
+    """A DataFrame as `to_json(orient="split", date_format="iso")` writes it. Null is a gap."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    columns: list[str]
+    index: list[Any] = Field(min_length=1)
+    data: list[list[Any]]
+
+    def to_series(
+        self, field: str, names: list[str], freq: Any = None, static: pd.DataFrame | None = None
+    ) -> TimeSeries:
+        """Return the named columns; any others are ignored."""
+        if wrong := [name for name in names if self.columns.count(name) != 1]:
+            raise ValueError(
+                f"`{field}` must hold each of the columns {names} once, unlike {wrong}."
+            )
+        if len(self.data) != len(self.index) or set(map(len, self.data)) != {len(self.columns)}:
+            raise ValueError(
+                f"`{field}.data` must have {len(self.index)} rows of {len(self.columns)} values, "
+                "to match `index` and `columns`."
+            )
+        values = np.empty((len(self.data), len(names)))
+        for position, name in enumerate(names):
+            column = self.columns.index(name)
+            try:
+                values[:, position] = [row[column] for row in self.data]
+            except (OverflowError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"`{field}`: column {name!r} must hold numbers, or null for a gap ({error})."
+                ) from None
+        times = _regular(field, _times(field, self.index), freq)
+        return TimeSeries(times, values, components=names, static_covariates=static, copy=False)
+
+
+class Window(pydantic.BaseModel):
+    """One series and its covariates, under the names that `predict` gives them."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    series: Table
+    past_covariates: Table | None = None
+    future_covariates: Table | None = None
+    static_covariates: dict[str, float | str | list[float | str | None] | None] = {}
+
+    def to_data(self, columns: dict[str, list[str]]) -> Data:
+        """Return the target and its past and future covariates, given `input_columns`."""
+        for field, names in columns.items():
+            if bool(names) != bool(getattr(self, field)):
+                need = f"needs `{field}`: {names}" if names else f"takes no `{field}`"
+                raise ValueError(f"The model {need}.")
+        static = self._static(columns["static_covariates"])
+        series = self.series.to_series("series", columns["series"], static=static)
+        past, future = (
+            (table := getattr(self, field)) and table.to_series(field, columns[field], series.freq)
+            for field in ("past_covariates", "future_covariates")
+        )
+        return series, past, future
+
+    def _static(self, names: list[str]) -> pd.DataFrame | None:
+        if missing := [name for name in names if name not in self.static_covariates]:
+            raise ValueError(
+                f"`static_covariates` lacks {missing}. Send null for an unknown value."
+            )
+        given = {name: self.static_covariates[name] for name in names}
+        per_component = any(isinstance(value, list) for value in given.values())
+        return pd.DataFrame(given if per_component else [given]) if names else None
+
+
+class ForecastRequest(Window):
+    """The body of `/predict`. `n` is the output chunk's length unless it is given."""
+
+    n: Step | None = None
+    predict_likelihood_parameters: bool = False
+
+
+class ExplainRequest(Window):
+    """The body of `/explain`, with the arguments of `ForecastExplainer.explain`."""
+
+    horizons: Step | list[Step] | None = None
+    target_components: str | list[str] | None = None
+    method: str = "integrated_gradients"
+    baseline: StrictInt | str = "usual"
+    output: float | str = 0.5
+    reduce: str | None = None
+
+
+def _times(field: str, index: list[Any]) -> pd.Index:
+    kinds = set(map(type, index))
+    if kinds == {int}:
+        return pd.Index(index)
+    try:
+        times = pd.to_datetime(index, format="ISO8601") if kinds == {str} else None
+    except ValueError:
+        times = None
+    if times is None or times.hasnans:
+        raise ValueError(f"`{field}.index` must hold ISO 8601 times, or else whole numbers.")
+    if times.tz is not None:
+        # `to_json` moves times to UTC, which would shift calendar features without a word.
+        raise ValueError(
+            f"`{field}.index` has a time zone, and a TimeSeries has none. Remove it as in "
+            "training: `tz_localize(None)` for local times, or `tz_convert(None)` for UTC."
+        )
+    return times
+
+
+def _regular(field: str, times: pd.Index, freq: Any) -> pd.Index:
+    """Return the times with their frequency. `freq` serves those too few to show one."""
+    dated = isinstance(times, pd.DatetimeIndex)
+    if freq is not None and dated == isinstance(freq, int):
+        raise ValueError(f"`{field}.index` must hold the same kind of times as `series.index`.")
+    if times.is_monotonic_increasing and times.is_unique:
+        if dated and (freq := times.inferred_freq or freq):
+            grid = pd.date_range(times[0], periods=len(times), freq=freq)
+        elif not dated:
+            first, step = int(times[0]), int(times[1] - times[0]) if len(times) > 1 else freq or 1
+            grid = pd.RangeIndex(first, first + len(times) * step, step)
+        if (freq or not dated) and grid.equals(times):
+            return grid
+    raise ValueError(
+        f"`{field}.index` must rise in equal steps, at least three of them. Sort it, and send a "
+        "missing step as a row of nulls, as `DataFrame.asfreq` makes."
+    )

@@ -1,0 +1,141 @@
+import json
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from darts_ext.explain import ForecastExplainer
+from darts_ext.serving.apis import ExplainAPI, ForecastAPI
+from darts_ext.serving.requests import ExplainRequest, ForecastRequest
+
+
+def started(api_class, path):
+    api = api_class(path, threads=1, max_steps=20)
+    with patch("os.nice"):
+        api.setup("cpu")
+    return api
+
+
+@pytest.fixture(scope="module")
+def api(saved):
+    return started(ForecastAPI, saved)
+
+
+def answer(api, *bodies):
+    replies = api.answer([ForecastRequest(**one) for one in bodies])
+    return [(reply.status_code, json.loads(reply.body)) for reply in replies]
+
+
+def test_a_batch_takes_one_predict_per_kind_of_request(api, served, inputs, body, assert_forecast):
+    options = [{"n": 4}, {"n": 9}, {"n": 4, "predict_likelihood_parameters": True}] * 2
+    calls = [
+        inputs | own | {"series": inputs["series"][: 50 + index]}
+        for index, own in enumerate(options)
+    ]
+    with patch.object(api.model, "predict", wraps=api.model.predict) as predict:
+        replies = answer(api, *(body(**call) for call in calls))
+    assert predict.call_count == 3
+    for call, (_, content) in zip(calls, replies, strict=True):
+        assert_forecast(content, served.predict(**call))
+
+
+def test_gaps_unseen_labels_and_spare_columns_are_read_as_predict_does(
+    api, served, inputs, edited, body, assert_forecast
+):
+    static = pd.DataFrame({"size": [np.nan], "town": ["東京"]})
+    series = edited(inputs["series"], slice(-3, None), np.nan).with_static_covariates(static)
+    everything = inputs["future_covariates"][["wind", "heat"]].stack(inputs["past_covariates"])
+    request = body(series, everything, everything, static_covariates={"town": "東京", "size": None})
+    [(_, content)] = answer(api, request)
+    assert_forecast(content, served.predict(4, **inputs | {"series": series}))
+
+
+@pytest.mark.parametrize("freq", [3, "MS", "B"])
+def test_any_kind_of_index_is_continued(freq, tiny, wave, tmp_path, body, assert_forecast):
+    model = tiny().fit(wave(freq=freq))
+    model.save_safetensors(tmp_path)
+    [(_, content)] = answer(started(ForecastAPI, tmp_path), body(wave(freq=freq)))
+    assert_forecast(content, model.predict(4))
+
+
+def last_row(field, row):
+    return lambda request: request[field]["data"].__setitem__(-1, row)
+
+
+def times(change):
+    return lambda request: request["series"].update(index=change(request["series"]["index"]))
+
+
+def rows(field, keep):
+    def cut(request):
+        request[field] |= {key: request[field][key][keep] for key in ("index", "data")}
+
+    return cut
+
+
+FAULTS = {
+    "needs `future_covariates`": lambda request: request.pop("future_covariates"),
+    "lacks ['town']": lambda request: request["static_covariates"].pop("town"),
+    "'size'": lambda request: request["static_covariates"].update(size="large"),
+    "unlike ['b']": lambda request: request["series"].update(columns=["a", "c"]),
+    "limit is 20": lambda request: request.update(n=21),
+    "output_chunk_length": lambda request: request.update(n=5, predict_likelihood_parameters=True),
+    "rows of 2 values": last_row("series", [1.0]),
+    "'b' must hold numbers": last_row("series", [1.0, "high"]),
+    "'a' must hold numbers": last_row("series", [[1.0], 1.0]),
+    "infinite": last_row("series", [1.0, float("inf")]),
+    "not finite": last_row("series", [1.0, 1e308]),
+    "ISO 8601": times(lambda index: ["noon", *index[1:]]),
+    "time zone": times(lambda index: [f"{time}Z" for time in index]),
+    "equal steps": times(lambda index: ["2020-01-01T00:00:00.000", *index[1:]]),
+    "must rise": times(lambda index: index[::-1]),
+    "same kind of times": times(lambda index: list(range(len(index)))),
+    "too short": rows("series", slice(-5, None)),
+    "`past_covariates`": rows("past_covariates", slice(50)),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_bad_request_is_named_and_spares_its_batch(
+    message, api, served, inputs, body, assert_forecast
+):
+    bad = body(**inputs)
+    FAULTS[message](bad)
+    first, (status, content), last = answer(api, body(**inputs), bad, body(**inputs))
+    assert status == 422
+    assert message in content["detail"]
+    for _, forecast in (first, last):
+        assert_forecast(forecast, served.predict(4))
+
+
+def test_a_fault_of_the_server_is_logged_and_not_blamed_on_the_client(api, inputs, body, caplog):
+    with patch.object(api.model, "predict", side_effect=RuntimeError("private")):
+        assert answer(api, body(**inputs)) == [(500, {"detail": "Internal server error"})]
+    assert "private" in caplog.text
+
+
+def test_an_explanation_equals_the_explainers_own(saved, served, inputs, body):
+    options = {"horizons": [1, 4], "target_components": "b", "method": "occlusion"}
+    reply = started(ExplainAPI, saved).predict(ExplainRequest(**body(**inputs, **options)))
+    table = pd.DataFrame(json.loads(reply.body)["attributions"])
+    sums = table.pivot_table("attribution", "horizon", "variable", "sum")
+    expected = ForecastExplainer(served).explain(*inputs.values(), **options).by_variable()
+    assert sums[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"horizons": [1, 21]}, "limit is 20"),
+        ({"method": "guess"}, "guess"),
+        ({"target_components": "c"}, "'c'"),
+        ({"baseline": "someday"}, "someday"),
+        ({"output": "width"}, "width"),
+        ({"reduce": "sum"}, "sum"),
+    ],
+)
+def test_a_bad_question_is_named(options, message, saved, inputs, body):
+    reply = started(ExplainAPI, saved).predict(ExplainRequest(**body(**inputs, **options)))
+    assert reply.status_code == 422
+    assert message in json.loads(reply.body)["detail"]
