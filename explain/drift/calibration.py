@@ -9,7 +9,8 @@ from scipy import signal
 
 _AIMED_RATE, _HIGHEST_RATE = 0.01, 0.2
 _FOLDS = 10
-_SMALLEST_SPREAD = 1e-3  # of the family's mean, so that rounding noise is no drift
+_FAINT = 0.1  # an autocorrelation that is hard to tell from noise
+_SMALLEST_SPREAD = 1e-5  # of the family's mean, so that rounding noise is no drift
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,10 @@ def memory(values: np.ndarray) -> float:
     if not centred.any():
         return 1.0
     covariance = signal.correlate(centred, centred)[len(values) - 1 :]
-    first_zero = np.argmax(covariance <= 0)  # what follows is mostly noise
-    return float(2 * covariance[:first_zero].sum() / covariance[0] - 1)
+    correlation = covariance / covariance[0]
+    faint = np.argmax(correlation < _FAINT)
+    # The rest is taken to decay geometrically, which makes it that share of the whole sum.
+    return float(2 * correlation[:faint].sum() / (1 - max(correlation[faint], 0)) - 1)
 
 
 @dataclass(frozen=True, eq=False)
