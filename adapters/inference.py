@@ -1,6 +1,5 @@
 """The Darts dataset behind `predict` and `historical_forecasts`, and its way back to TimeSeries."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -80,7 +79,8 @@ class InferenceWindows(TorchInferenceDataset):
 
 def _like(template: TimeSeries, times: pd.Index, values: np.ndarray) -> TimeSeries:
     """Return a series with other times and values; the constructor costs more than the network."""
-    series = copy.copy(template)
+    series = object.__new__(type(template))  # `copy.copy` would run it too.
+    vars(series).update(vars(template), _start_time=None, _end_time=None)  # Both are caches.
     series._time_index, series._values, series._attrs = times, values, dict(template._attrs)
     return series
 

@@ -1,6 +1,6 @@
 """The names, order and categories of a model's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -68,7 +68,8 @@ class Schema:
         found: dict[str, list[np.ndarray]] = {name: [] for name in categorical}
         for names, many in ((schema.past, past_covariates), (schema.future, future_covariates)):
             for name in set(names) & set(categorical):
-                found[name] += [np.unique(values_of(s)[:, names.index(name)]) for s in many or ()]
+                columns = (values_of(s)[:, names.index(name)] for _, s in _distinct(many or ()))
+                found[name] += map(np.unique, columns)
         for name, column in zip(schema.static, schema._static_table(series).T, strict=True):
             if pd.isna(column).all():
                 raise ValueError(f"Static covariate {name!r} has no values. Fill it or drop it.")
@@ -100,7 +101,7 @@ class Schema:
                     f"There are {len(series)} target series but {len(many)} `{argument}`. "
                     "Pass one per target series; the same TimeSeries may be repeated."
                 )
-            for index, one in enumerate(many):
+            for index, one in _distinct(many):
                 _check_names(f"`{argument}` (series {index})", expected, list(one.components))
         for index, one in enumerate(series if self.static else ()):
             table = one.static_covariates
@@ -138,6 +139,15 @@ class Schema:
         if not self.static:
             return np.empty((len(series), 0), dtype=object)
         return np.concatenate([one.static_covariates.to_numpy(dtype=object) for one in series])
+
+
+def _distinct(many: Many) -> Iterator[tuple[int, TimeSeries]]:
+    """Enumerate series, but skip repeats: a panel often shares one covariate series."""
+    previous = None
+    for index, one in enumerate(many):
+        if one is not previous:
+            yield index, one
+        previous = one
 
 
 def _is_numeric(column: np.ndarray) -> bool:

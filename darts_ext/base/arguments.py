@@ -1,5 +1,6 @@
 """Checking a model's arguments, and filling in what they leave open."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from darts_ext.base import training
 DEFAULT_QUANTILES = [0.1, 0.5, 0.9]
 # The linear path's closed form takes time in the cube of the input length.
 MAX_CHUNK_LENGTH = 4096
+MAX_FORECAST_VALUES = 2**29  # 4 GB
 
 
 def check_sizes(minimum: int = 1, /, **sizes: int) -> None:
@@ -35,6 +37,12 @@ def check_window(params: Mapping[str, Any]) -> None:
     check_sizes(0, output_chunk_shift=params.get("output_chunk_shift") or 0)
     if params.get("season_length") is not None:
         check_sizes(season_length=params["season_length"])
+
+
+def plain_values(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the paths and NumPy numbers among some arguments in types that safe loading takes."""
+    paths = {name: os.fspath(v) for name, v in params.items() if isinstance(v, os.PathLike)}
+    return paths | {name: v.item() for name, v in params.items() if isinstance(v, np.generic)}
 
 
 def module_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,3 +92,12 @@ def check_known_ahead(known_ahead: Mapping[str, int], future: list[str]) -> None
                 f"`known_ahead` gives {name!r}: {steps!r}. Name one of the future covariates "
                 f"{future}, with a whole number of steps from 0 up."
             )
+
+
+def check_forecast_size(forecasts: int, steps: int, components: int, samples: int) -> None:
+    """Refuse a result that would not fit in a few gigabytes."""
+    if forecasts * steps * components * samples > MAX_FORECAST_VALUES:
+        raise ValueError(
+            f"{forecasts:,} forecasts of {steps:,} steps, {components} components and {samples:,} "
+            f"samples pass the limit of {MAX_FORECAST_VALUES:,} values. Ask for fewer at a time."
+        )

@@ -90,7 +90,8 @@ def trainer_settings(model: "BaseModel", verbose: bool | None) -> dict[str, Any]
 
 def has_own_budget(model: "BaseModel", epochs: int) -> bool:
     """Return whether the user left the length of training to the model."""
-    return not (epochs or model._was_set("n_epochs") or "max_steps" in _trainer_kwargs(model))
+    limits = {"max_epochs", "max_steps"} & _trainer_kwargs(model).keys()
+    return not (epochs or limits or model._was_set("n_epochs"))
 
 
 def new_trainer(
@@ -102,7 +103,7 @@ def new_trainer(
         settings |= _budget(model, batches, validated)
     elif epochs or model._was_set("n_epochs"):
         settings["max_epochs"] = epochs or model.n_epochs
-    else:
+    elif "max_epochs" not in user:
         settings["max_epochs"] = -1  # `max_steps` alone decides.
     if not validated and "limit_val_batches" not in user:
         settings["limit_val_batches"] = 0
@@ -124,7 +125,10 @@ def _budget(model: "BaseModel", batches: int, validated: bool) -> dict[str, int]
 
 
 def _trainer_kwargs(model: "BaseModel") -> dict[str, Any]:
-    return model.model_params.get("pl_trainer_kwargs") or {}
+    """Return the Trainer arguments that the user gave, but for Lightning's words for "unset"."""
+    given = model.model_params.get("pl_trainer_kwargs") or {}
+    unset = [("max_steps", -1), ("max_epochs", None)]
+    return {name: value for name, value in given.items() if (name, value) not in unset}
 
 
 def check_precision(trainer: pl.Trainer) -> None:
@@ -143,6 +147,16 @@ def restart_early_stopping(trainer: pl.Trainer) -> bool:
         stopper.wait_count = stopper.stopped_epoch = 0
         stopper.best_score = torch.tensor(math.inf if stopper.mode == "min" else -math.inf)
     return bool(stoppers)
+
+
+def load_users_best(model: "BaseModel", module: ForecastModule, trainer: pl.Trainer) -> None:
+    """Honour `load_best` where the user's own checkpoint callback has another idea of best."""
+    for callback in trainer.checkpoint_callbacks:
+        if isinstance(callback, ModelCheckpoint) and callback.monitor not in (None, "val_mase"):
+            if callback.best_model_path:
+                best = model._load_from_checkpoint(callback.best_model_path, trusted=True)
+                module.load_state_dict(best.state_dict())
+            return
 
 
 @contextmanager

@@ -8,33 +8,27 @@ from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import pytorch_lightning as pl
-from darts.dataprocessing.encoders import SequentialEncoder
 from darts.utils.data import TorchInferenceDataset, TorchTrainingDataset
 from darts.utils.serialization import add_safe_globals
 
-from darts_ext.adapters.datasets import TrainingWindows, collate, training_origins
-from darts_ext.adapters.encoders import named_encoders
+from darts_ext.adapters.datasets import TrainingWindows, collate
 from darts_ext.adapters.inference import InferenceWindows
-from darts_ext.adapters.schema import Many, Schema
-from darts_ext.adapters.season import season_length as infer_season_length
-from darts_ext.adapters.windows import Windows, WindowShape
 from darts_ext.base import fitting, training
 from darts_ext.base.adaptation import Survey, adapt
 from darts_ext.base.arguments import (
+    check_forecast_size,
     check_known_ahead,
-    check_sizes,
     check_window,
     loss_weights,
     module_arguments,
+    plain_values,
 )
 from darts_ext.base.guidance import DEFAULT_WEIGHT, Guide, Spurious, read_marks
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.predictor import PREDICT_ROWS, check_forecast_size, runner_for
+from darts_ext.base.predictor import PREDICT_ROWS, runner_for
 from darts_ext.base.saving import SavableModel
 from darts_ext.base.spec import Spec
-from darts_ext.encoders import as_custom_encoders
 from darts_ext.layers.network import Network
 
 
@@ -104,16 +98,16 @@ class BaseModel(SavableModel):
         **kwargs: Any,
     ) -> None:
         check_window(self.model_params)
+        self.model_params.update(plain_values(self.model_params))
         given = {name: value for name, value in self.model_params.items() if value is not None}
-        if "work_dir" in given:  # Safe loading refuses a Path.
-            self.model_params["work_dir"] = given["work_dir"] = os.fspath(given["work_dir"])
         super().__init__(**self._extract_torch_model_params(**given))
         self.pl_module_params = module_arguments(self._extract_pl_module_params(**given))
         names = categorical_covariates
         self.categorical_covariates = [names] if isinstance(names, str) else list(names or ())
         self.known_ahead = dict(known_ahead or {})
         self.horizon_weights, self.component_weights = horizon_weights, component_weights
-        self.spurious, self.spurious_weight = read_marks(spurious, spurious_weight), spurious_weight
+        self.spurious_weight = given.get("spurious_weight", DEFAULT_WEIGHT)
+        self.spurious = read_marks(spurious, self.spurious_weight)
         if "spurious" in given:  # Safe loading refuses a range.
             self.model_params["spurious"] = self.spurious
         self.difference, self.linear_path = bool(difference), bool(given.get("linear_path", True))
@@ -123,83 +117,15 @@ class BaseModel(SavableModel):
             n: getattr(self, n) for n in ("n_epochs", "batch_size") if n not in given
         }
 
-    @property
-    def schema(self) -> Schema | None:
-        return self.model.spec.schema if self.model_created else None
-
-    @property
-    def seen_until(self) -> pd.Timestamp | int | None:
-        return self.model.seen_until if self.model_created else None
-
-    @property
-    def season_length(self) -> int | None:
-        """The steps in a season. Unless it was given, it is None before `fit`."""
-        if self.model_created:
-            return self.model.spec.season_length
-        return self.model_params.get("season_length")
-
-    @property
-    def supports_static_covariates(self) -> bool:
-        return True
-
-    @property
-    def _shape(self) -> WindowShape:
-        return WindowShape(
-            self.input_chunk_length, self.output_chunk_length, self.output_chunk_shift
-        )
-
-    def initialize_encoders(self, default: bool = False) -> SequentialEncoder:
-        """Build the encoders of `add_encoders`, which here also takes ``"holidays"``."""
-        if default:
-            return super().initialize_encoders(default)
-        return named_encoders(self, as_custom_encoders(self.add_encoders))
-
     def _was_set(self, name: str) -> bool:
         """Return whether the user chose `n_epochs` or `batch_size`, at creation or since."""
         return getattr(self, name) != self._automatic.get(name)
-
-    def _verify_static_covariates(self, static_covariates: Any) -> None:
-        """Accept text, which `Schema` turns into categories."""
-
-    def _verify_dtypes(self, ds_output: Any) -> None:
-        """Accept any dtypes, since windows are read as float64."""
-
-    def _reach(self, schema: Schema) -> int | None:
-        """Return how far ahead future covariates are read, if none is read to the end."""
-        reaches = [self.known_ahead.get(name, -1) for name in schema.future]
-        return None if -1 in reaches else max(reaches, default=None)
-
-    def _windows(
-        self, data: tuple[Many, Many | None, Many | None], origins: list[np.ndarray], n: int = 1
-    ) -> Windows:
-        schema = self.schema or Schema.of(
-            *data, use_static=self.uses_static_covariates, categorical=self.categorical_covariates
-        )
-        check_known_ahead(self.known_ahead, schema.future)
-        reach = self._reach(schema)
-        return Windows(
-            *data, origins=origins, shape=self._shape, schema=schema, n=n, future_reach=reach
-        )
 
     # Training
 
     fit = fitting.guarded(SavableModel.fit)
     fit_from_dataset = fitting.guarded(SavableModel.fit_from_dataset)
     lr_find = fitting.guarded(SavableModel.lr_find)
-
-    def _build_train_dataset(
-        self,
-        series: Many,
-        past_covariates: Many | None,
-        future_covariates: Many | None,
-        sample_weight: Many | str | None,
-        max_samples_per_ts: int | None,
-        stride: int = 1,
-    ) -> TrainingWindows:
-        season = self.season_length or infer_season_length(series[0].freq)
-        origins = training_origins(series, self._shape, stride, max_samples_per_ts, season)
-        windows = self._windows((series, past_covariates, future_covariates), origins)
-        return TrainingWindows(windows, sample_weight, season)
 
     def _setup_for_train(
         self,
@@ -209,7 +135,7 @@ class BaseModel(SavableModel):
         verbose: bool | None = None,
         epochs: int = 0,
         dataloader_kwargs: dict[str, Any] | None = None,
-        load_best: bool = False,  # The best weights are always kept, in memory.
+        load_best: bool = False,
     ) -> dict[str, Any]:
         self._verify_train_dataset_type(train_dataset)
         loader = {"pin_memory": False, "collate_fn": collate, **(dataloader_kwargs or {})}
@@ -241,7 +167,7 @@ class BaseModel(SavableModel):
         if survey:
             adapt(module, survey)
         module.train()
-        return params
+        return params | {"load_best": load_best}
 
     def _train(
         self, trainer: pl.Trainer, model: ForecastModule, datamodule: Any, load_best: bool = False
@@ -254,6 +180,8 @@ class BaseModel(SavableModel):
                     model.note_seen(dataset.windows.series)
             if self._requires_training:
                 trainer.fit(model, datamodule=datamodule, ckpt_path=checkpoint)
+            if load_best:
+                fitting.load_users_best(self, model, trainer)
 
     def _new_spec(self, survey: Survey) -> Spec:
         schema = survey.schema
@@ -323,25 +251,6 @@ class BaseModel(SavableModel):
             return (run if draws else run.__wrapped__)(self, n, dataset, runner, *args, **kwargs)
         finally:
             self.trainer = kept
-
-    def _build_inference_dataset(
-        self,
-        n: int,
-        series: Many,
-        past_covariates: Many | None,
-        future_covariates: Many | None,
-        stride: int = 0,
-        bounds: np.ndarray | None = None,
-    ) -> InferenceWindows:
-        check_sizes(n=n)
-        origins = (
-            [np.array([len(one)]) for one in series]
-            if bounds is None
-            else [np.arange(first, last + 1, stride) for first, last in bounds]
-        )
-        check_forecast_size(sum(map(len, origins)), n, self.output_dim, 1)
-        data = (series, past_covariates, future_covariates)
-        return InferenceWindows(self._windows(data, origins, n))
 
     def _setup_for_predict(self, dataset: TorchInferenceDataset, **kwargs: Any) -> dict[str, Any]:
         loader = {"pin_memory": False, "collate_fn": collate}

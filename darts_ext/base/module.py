@@ -27,6 +27,7 @@ from darts_ext.base.forecaster import Forecaster
 from darts_ext.base.guidance import Guide
 from darts_ext.base.outputs import LikelihoodOutput, PointOutput
 from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
+from darts_ext.base.progress import Progress
 from darts_ext.base.quantiles import QuantileOutput
 from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Layout, Network, NetworkOutput
@@ -74,6 +75,7 @@ class ForecastModule(PLForecastingModule):
         self.patience: int | None = None
         self.seen_until: pd.Timestamp | int | None = None
         self.resumed_epochs = 0
+        self._log_interval = 1
         self.preparation = Preparation(self.spec, self.output_chunk_length, self.output_chunk_shift)
         names = self.spec.schema.target
         layout = Layout(
@@ -146,13 +148,10 @@ class ForecastModule(PLForecastingModule):
         truth, weight, scale = self.weigh(batch, frame)
         loss = self.output.loss(output, frame, truth, weight, scale)
         training_now = stage is ModuleStage.TRAIN
-        self.log(
-            f"{stage.value}_loss",
-            loss,
-            batch_size=len(truth),
-            prog_bar=True,
-            sync_dist=not training_now,
-        )
+        if not training_now:
+            self.log("val_loss", loss, batch_size=len(truth), prog_bar=True, sync_dist=True)
+        elif self.global_step % self._log_interval == 0:
+            self.log("train_loss", loss, batch_size=len(truth), prog_bar=True)
         if len(metrics) or not training_now:
             forecast = point_forecast(self.likelihood, self.output.to_units(output.detach(), frame))
         if len(metrics):
@@ -164,6 +163,11 @@ class ForecastModule(PLForecastingModule):
         held_out = frame.normalise(truth).where(weight > 0, torch.nan).float()
         self._validated.append((output.float(), held_out, torch.stack([error, weight.sum()])[None]))
         return loss
+
+    def on_train_start(self) -> None:
+        # Logging takes a tenth of a small step, so it is thinned where only our bar reads it.
+        own = all(isinstance(c, training.BestAverage | Progress) for c in self.trainer.callbacks)
+        self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
 
     def on_validation_epoch_start(self) -> None:
         self._validated = []
@@ -237,6 +241,7 @@ class ForecastModule(PLForecastingModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        self.train(self.training)  # The loss and the metrics come in the mode they were saved in.
         if isinstance(self.output, PointOutput):
             self.output = PointOutput(copy.deepcopy(self.criterion))
         if self._trainer is None:  # A resumed `fit` has already noted its own data.

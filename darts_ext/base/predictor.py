@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from darts_ext.base.model import BaseModel
 
 PREDICT_ROWS = 256
-MAX_FORECAST_VALUES = 2**29  # 4 GB
 _PREDICT_HOOKS = [name for name in vars(pl.Callback) if name.startswith("on_predict")]
 
 
@@ -26,11 +25,10 @@ class Predictor:
     def __init__(self, device: torch.device, verbose: bool) -> None:
         self.device, self.verbose = device, verbose
 
-    @torch.no_grad()
     def predict(self, model: ForecastModule, datamodule: Any) -> list[Any]:
         """Return the result of the module's `predict_step` for each batch."""
         results: list[Any] = []
-        with _ready(model, self.device):
+        with _ready(model, self.device), torch.inference_mode():
             for batch in self._batches(datamodule):
                 batch = model.transfer_batch_to_device(batch, self.device, 0)
                 values, *labels = model.predict_step(batch, len(results))
@@ -83,14 +81,6 @@ def runner_for(model: "BaseModel", trainer: pl.Trainer | None, verbose: bool | N
 
 def _watches_forecasts(callback: pl.Callback) -> bool:
     return not isinstance(callback, pl.callbacks.ProgressBar) and any(
-        getattr(type(callback), hook) is not getattr(pl.Callback, hook) for hook in _PREDICT_HOOKS
+        getattr(getattr(callback, hook), "__func__", None) is not getattr(pl.Callback, hook)
+        for hook in _PREDICT_HOOKS
     )
-
-
-def check_forecast_size(forecasts: int, steps: int, components: int, samples: int) -> None:
-    """Refuse a result that would not fit in a few gigabytes."""
-    if forecasts * steps * components * samples > MAX_FORECAST_VALUES:
-        raise ValueError(
-            f"{forecasts:,} forecasts of {steps:,} steps, {components} components and {samples:,} "
-            f"samples pass the limit of {MAX_FORECAST_VALUES:,} values. Ask for fewer at a time."
-        )

@@ -15,6 +15,8 @@ _IDLE_WARNINGS = (
     r".*LeafSpec",
     r".*does not have many workers",
     r".*have no `val_dataloader`",
+    r".*Total length of `list` across ranks is zero",
+    r".*but have no logger configured",
     r".*overridden `transfer_batch_to_device`",
 )
 

@@ -73,6 +73,6 @@ class QuantileOutput(nn.Module):
             return quantiles[..., 0]
         knots = self.levels.logit().to(quantiles.dtype)
         score = torch.rand_like(quantiles[..., :1]).logit(eps=1e-9)
-        upper = torch.searchsorted(knots, score).clamp(1, len(knots) - 1)
+        upper = torch.searchsorted(knots, score.contiguous()).clamp(1, len(knots) - 1)
         share = (score - knots[upper - 1]) / (knots[upper] - knots[upper - 1])
         return quantiles.gather(-1, upper - 1).lerp(quantiles.gather(-1, upper), share)[..., 0]

@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 import torch
 from darts.models.forecasting.torch_forecasting_model import (
-    MixedCovariatesTorchModel,
     TorchForecastingModel,
 )
 from darts.utils.data.torch_datasets.utils import _train_sample_from_shapes
 from darts.utils.serialization.torch import load_wrapper_safely
+from pytorch_lightning.loggers import TensorBoardLogger
 
 from darts_ext.adapters.files import atomic_write
 from darts_ext.base import portable, snapshot
+from darts_ext.base.reading import WindowedModel
 from darts_ext.base.snapshot import DamagedFileError
 
 StrPath = str | os.PathLike[str]
@@ -25,8 +26,8 @@ StrPath = str | os.PathLike[str]
 MARKER = b"darts-ext keeps the weights in the main file.\n"
 
 
-class SavableModel(MixedCovariatesTorchModel):
-    """The half of `BaseModel` that saves and loads. It builds a module from `_spec`."""
+class SavableModel(WindowedModel):
+    """The part of `BaseModel` that saves and loads. It builds a module from `_spec`."""
 
     _spec: dict[str, Any] | None
 
@@ -92,6 +93,7 @@ class SavableModel(MixedCovariatesTorchModel):
             )
         if pl_trainer_kwargs is not None:
             model.trainer_params = dict(pl_trainer_kwargs)
+            model.n_epochs = pl_trainer_kwargs.get("max_epochs") or model.n_epochs
             model.model_params["pl_trainer_kwargs"] = copy.deepcopy(pl_trainer_kwargs)
         return model
 
@@ -167,13 +169,15 @@ class SavableModel(MixedCovariatesTorchModel):
 
     @property
     def _ckpt_skipped_params(self) -> list[str]:
-        return [
-            *super()._ckpt_skipped_params,
-            "horizon_weights",
-            "component_weights",
-            "spurious",
-            "spurious_weight",
-        ]
+        of_the_loss = ["horizon_weights", "component_weights", "spurious", "spurious_weight"]
+        return super()._ckpt_skipped_params + of_the_loss
+
+    def _setup_checkpointing(self, *args: Any, **kwargs: Any) -> list[Any]:
+        callbacks = super()._setup_checkpointing(*args, **kwargs)
+        # The best checkpoint has to hold the weights that `fit` ends on.
+        for best in callbacks[:1]:
+            best.monitor, best.filename = "val_mase", "best-{epoch}-{val_mase:.4f}"
+        return callbacks
 
     def _load_from_checkpoint(self, file_path: str, trusted: bool = False, **kwargs: Any) -> Any:
         if Path(file_path).stat().st_size == len(MARKER):
@@ -194,14 +198,25 @@ class SavableModel(MixedCovariatesTorchModel):
 
     def __getstate__(self) -> dict[str, Any]:
         trained = snapshot.take(self.model) if self.model_created else None
-        return super().__getstate__() | {"format": snapshot.FORMAT_VERSION, "trained": trained}
+        state = super().__getstate__()
+        if self._logs_to_tensorboard:  # Safe loading refuses a logger.
+            state["trainer_params"].pop("logger", None)
+        return state | {"format": snapshot.FORMAT_VERSION, "trained": trained}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         snapshot.check_version(state.pop("format", None))
         trained = state.pop("trained")
         super().__setstate__(state)
+        if self._logs_to_tensorboard:
+            folder = Path(self.work_dir, self.model_name)
+            self.trainer_params["logger"] = TensorBoardLogger(folder, name="", version="logs")
         if trained:
             self._restore(*trained)
+
+    @property
+    def _logs_to_tensorboard(self) -> bool:
+        own_logger = "logger" in (self.model_params.get("pl_trainer_kwargs") or {})
+        return bool(self.model_params.get("log_tensorboard")) and not own_logger
 
 
 def _check_archive(path: Path) -> None:

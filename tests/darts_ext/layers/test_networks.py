@@ -1,0 +1,120 @@
+"""The three networks and their layers, as plain torch modules."""
+
+import inspect
+import math
+
+import pytest
+import torch
+from darts.utils.data.torch_datasets.utils import ModuleStage
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
+from darts_ext.fusion.layers import FrequencyTokens, MultiScaleConvolution
+from darts_ext.layers.linear import LinearPath
+from darts_ext.layers.network import Layout, NetworkInput
+from darts_ext.layers.patches import Patches
+
+every_network = pytest.mark.parametrize(
+    ("model_class", "options"),
+    [
+        (FusionTransformerModel, {}),
+        (FusionTransformerModel, {"kernel_sizes": (2, 4), "use_gate": False}),
+        (FusionTransformerModel, {"kernel_sizes": (), "num_frequencies": 0}),
+        (InterpretableTFTModel, {"lstm_layers": 2}),
+        (LongHorizonTransformerModel, {"head": "direct"}),
+        (LongHorizonTransformerModel, {"head": "decoder"}),
+    ],
+)
+
+
+def build(model_class, length=12, horizon=4, **options):
+    """Return a network with the model's defaults, and five rows of input for it."""
+    torch.manual_seed(0)
+    defaults = model_class(length, horizon, hidden_size=8, **options).model_params
+    names = inspect.signature(model_class.network_class).parameters
+    kinds = ("target", "past_covariate", "future_covariate", "static_covariate")
+    layout = Layout(length, horizon, 3, *([(kind, "a"), (kind, "b")] for kind in kinds))
+    network = model_class.network_class(layout, **{n: defaults[n] for n in names if n in defaults})
+    whole = length + horizon
+    inputs = NetworkInput(*(torch.randn(5, *s, 2) for s in ([whole], [length], [whole], [])))
+    network.adapt(inputs.target[:, :length, 0])
+    return network.eval(), inputs
+
+
+@every_network
+@settings(max_examples=10)
+@given(length=st.integers(1, 40), horizon=st.integers(1, 20), patch_length=st.integers(1, 20))
+def test_any_lengths_work_and_attention_sums_to_one(
+    model_class, options, length, horizon, patch_length
+):
+    network, inputs = build(model_class, length, horizon, patch_length=patch_length, **options)
+    output = network(inputs, inspect=True)
+    assert output.prediction.shape == (5, horizon, 3)
+    assert output.prediction.isfinite().all()
+    for weights in [*output.internals.attention, *output.internals.selection.values()]:
+        assert_close(weights.sum(dim=-1), torch.ones(weights.shape[:-1]))
+    assert output.internals.attention[0].shape[-1] == len(output.internals.token_spans)
+
+
+@every_network
+def test_rows_are_independent_and_every_input_and_weight_is_used(model_class, options):
+    network, inputs = build(model_class, **options)
+    tensors = [tensor.requires_grad_() for tensor in vars(inputs).values()]
+    network(inputs).prediction[0].sum().backward()
+    assert all(x.grad[0].any() and not x.grad[1:].any() for x in tensors)
+    # DDP refuses a weight that gets no gradient.
+    assert all(weight.grad is not None for weight in network.parameters())
+
+
+def test_the_decoder_never_sees_the_truth_in_training(tiny, wave):
+    model = tiny(head="decoder", dropout=0.0).fit(wave())
+    batch = model.trainer.datamodule.train_dataset.__getitems__([0, 1])
+    honest = batch.to_module_input(ModuleStage.TRAIN)
+    forged = honest.replace(future_target=honest.future_target + 100)
+    assert model.model.train()(honest).prediction.equal(model.model(forged).prediction)
+
+
+def test_the_tft_attends_to_no_later_step():
+    network, inputs = build(InterpretableTFTModel, patch_length=1)
+    (attention,) = network(inputs, inspect=True).internals.attention
+    assert not attention[..., 12:].triu(diagonal=1).any()
+
+
+def test_the_gate_is_penalised_for_favouring_one_scale():
+    network, inputs = build(FusionTransformerModel, gate_entropy_weight=0.5)
+    gate = network.scales.gate.requires_grad_(False)
+    gate.weight.zero_()
+    gate.bias.zero_()
+    assert network(inputs).penalty.item() == pytest.approx(0, abs=1e-6)
+    gate.bias[0] = 50
+    assert network(inputs).penalty.item() == pytest.approx(0.5 * math.log(len(gate.bias)))
+
+
+@pytest.mark.parametrize(("kernel", "reach"), [(3, [4, 5, 6]), (4, [3, 4, 5, 6])])
+def test_a_kernel_is_centred_and_an_even_one_leans_on_the_past(kernel, reach):
+    steps = torch.randn(1, 10, 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    mixed, _ = MultiScaleConvolution(4, [kernel], gate=False, channel_attention=False)(steps)
+    mixed[0, 5].sum().backward()
+    assert mixed.shape == steps.shape
+    assert steps.grad[0].any(dim=1).nonzero().flatten().tolist() == reach
+
+
+def test_frequency_tokens_find_a_period_and_its_amplitude():
+    history = 3 * torch.sin(2 * math.pi * (torch.arange(48) + torch.arange(5)[:, None]) / 12)
+    tokens = FrequencyTokens(48, 1, 8)
+    tokens.adapt(history)
+    assert tokens.periods.item() == 12
+    assert_close(tokens(history)[1].norm(dim=-1), torch.full((5, 1), 3.0))
+
+
+def test_a_patch_boundary_falls_on_the_origin():
+    assert Patches(10, 5, 4, 1, 8).spans.tolist() == [[0, 2], [2, 6], [6, 10], [10, 14], [14, 15]]
+
+
+def test_the_linear_path_starts_from_the_least_squares_solution():
+    torch.manual_seed(0)
+    history, coefficients, path = torch.randn(400, 6), torch.randn(6, 2), LinearPath(6, 2)
+    path.adapt(history, history @ coefficients)
+    assert_close(path(history), history @ coefficients, atol=1e-2, rtol=0)
