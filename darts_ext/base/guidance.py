@@ -29,7 +29,7 @@ Spurious = str | Iterable[str] | Mapping[str, int | Iterable[int] | None]
 Marks = dict[str, list[int] | None]
 Batch = TypeVar("Batch", PLModuleInput, TorchTrainingBatch)
 
-DEFAULT_WEIGHT = 1.0
+DEFAULT_WEIGHT = 0.1
 DONORS = 251  # A prime, so that windows in time order meet every donor at every phase.
 
 
@@ -95,19 +95,20 @@ class Guide:
     def run(
         self, module: "ForecastModule", inputs: PLModuleInput, batch: TorchTrainingBatch
     ) -> tuple[Tensor, Frame, NetworkOutput]:
-        """Stand in for the module's forward pass in a training or validation step."""
+        """Stand in for the module's forward pass, and return that on the swapped inputs.
+
+        So neither the loss nor early stopping ever rewards the shortcut, and a small penalty is
+        enough. A large one would slow down the learning of everything else.
+        """
         if not module.training:
-            # Otherwise early stopping would prefer the weights that still take the shortcut.
             return module._run(self.swap(inputs))
         device = inputs.past_target.device
         # Both passes drop the same units, so that only the swap tells them apart.
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            other, other_frame, _ = module._run(self.swap(inputs))
-        output, frame, result = module._run(inputs)
+            real, real_frame, _ = module._run(inputs)
+        output, frame, result = module._run(self.swap(inputs))
         _, _, scale = module.weigh(batch, frame)
-        change = _measure(module, output, frame, scale) - _measure(
-            module, other, other_frame, scale
-        )
+        change = _measure(module, real, real_frame, scale) - _measure(module, output, frame, scale)
         result.penalty = result.penalty + self.weight * change.abs().sum(dim=-1).mean()
         return output, frame, result
 
