@@ -65,6 +65,7 @@ class Schema:
                 f"`categorical_covariates` names {unknown}, but the covariates are {covariates}. "
                 "Use one of those names."
             )
+        declared = [] if table is None else list(map(str, table.select_dtypes("category")))
         found: dict[str, list[np.ndarray]] = {name: [] for name in categorical}
         for names, many in ((schema.past, past_covariates), (schema.future, future_covariates)):
             for name in set(names) & set(categorical):
@@ -73,8 +74,7 @@ class Schema:
         for name, column in zip(schema.static, schema._static_table(series).T, strict=True):
             if pd.isna(column).all():
                 raise ValueError(f"Static covariate {name!r} has no values. Fill it or drop it.")
-            declared = isinstance(table.dtypes.iloc[schema.static.index(name)], pd.CategoricalDtype)
-            if name in categorical or declared or not _is_numeric(column):
+            if name in categorical or name in declared or not _is_numeric(column):
                 if covariates.count(name) > 1:
                     raise ValueError(
                         f"A static category and another covariate are both named {name!r}. "

@@ -15,7 +15,7 @@ _STEPS_PER_SEASON = (
 _DAY = pd.Timedelta(days=1)
 
 
-def season_length(freq: pd.DateOffset | int) -> int:
+def season_length(freq: offsets.BaseOffset | int) -> int:
     """Return the number of steps in the shortest calendar cycle of a frequency.
 
     That is a day for steps shorter than a day, a week for daily data and a year for slower data.

@@ -38,9 +38,10 @@ class Survey:
         if not isinstance(dataset, TrainingWindows):
             return cls._of_samples(dataset)
         windows = dataset.windows
-        target, past, future = (
+        target = torch.cat(dataset.steps("target"))
+        past, future = (
             torch.cat(steps) if (steps := dataset.steps(name)) else None
-            for name in ("target", "past", "future")
+            for name in ("past", "future")
         )
         static = None if windows.static is None else windows.static.flatten(0, 1)
         width = len(windows.schema.target)
@@ -56,12 +57,14 @@ class Survey:
         batch = collate([dataset[int(index)] for index in chosen])
         tensors = (batch.past_target, batch.past_covariates, batch.future_covariates)
         columns = [x if x is None else x.flatten(0, 1) for x in (*tensors, batch.static_covariates)]
+        _, past, future, static = columns
         # Samples carry no names, so the columns get those that Darts gives unnamed components.
         names = [[] if x is None else [str(i) for i in range(x.shape[1])] for x in columns]
         rows = 1 if batch.static_covariates is None else batch.static_covariates.shape[1]
         errors = [naive_error(window.double().numpy(), 1) for window in batch.past_target]
         scales = torch.from_numpy(np.mean(errors, axis=0, keepdims=True))
-        return cls(Schema(*names, static_rows=rows), *columns, scales, batch)  # type: ignore[misc]
+        schema = Schema(names[0], names[1], names[2], names[3], rows)
+        return cls(schema, batch.past_target.flatten(0, 1), past, future, static, scales, batch)
 
     @property
     def dtype(self) -> str:

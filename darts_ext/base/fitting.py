@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytorch_lightning as pl
 import torch
 from darts.utils.data import TorchTrainingDataset
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar
+from pytorch_lightning.callbacks import ModelCheckpoint, ProgressBar
 
 from darts_ext.adapters.datasets import TrainingWindows
 from darts_ext.base import training
@@ -142,7 +142,7 @@ def check_precision(trainer: pl.Trainer) -> None:
 
 def restart_early_stopping(trainer: pl.Trainer) -> bool:
     """Make the user's early stopping forget any earlier `fit`; return whether there is one."""
-    stoppers = [callback for callback in trainer.callbacks if isinstance(callback, EarlyStopping)]
+    stoppers = trainer.early_stopping_callbacks
     for stopper in stoppers:
         stopper.wait_count = stopper.stopped_epoch = 0
         stopper.best_score = torch.tensor(math.inf if stopper.mode == "min" else -math.inf)

@@ -77,6 +77,8 @@ class BaseModel(SavableModel):
     """
 
     network_class: ClassVar[type[Network]]
+    trainer: pl.Trainer | None
+    load_ckpt_path: str | None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -112,7 +114,7 @@ class BaseModel(SavableModel):
             self.model_params["spurious"] = self.spurious
         self.difference, self.linear_path = bool(difference), bool(given.get("linear_path", True))
         self._considers_static_covariates = given.get("use_static_covariates", True)
-        self._spec = None
+        self._spec = {}
         self._automatic = {
             n: getattr(self, n) for n in ("n_epochs", "batch_size") if n not in given
         }

@@ -61,6 +61,8 @@ class ForecastModule(PLForecastingModule):
         The epochs behind the checkpoint that the module was loaded from.
     """
 
+    optimizer_kwargs: dict[str, Any]
+
     def __init__(
         self,
         network_class: type[Network],

@@ -17,6 +17,7 @@ _IDLE_WARNINGS = (
     r".*have no `val_dataloader`",
     r".*Total length of `list` across ranks is zero",
     r".*but have no logger configured",
+    r".*all_gather is deprecated",
     r".*overridden `transfer_batch_to_device`",
 )
 

@@ -29,7 +29,7 @@ MARKER = b"darts-ext keeps the weights in the main file.\n"
 class SavableModel(WindowedModel):
     """The part of `BaseModel` that saves and loads. It builds a module from `_spec`."""
 
-    _spec: dict[str, Any] | None
+    _spec: dict[str, Any]
 
     def save(self, path: StrPath | None = None, clean: bool = False) -> None:
         """Save the whole model in one file. If that fails, an earlier file stays as it was.
@@ -138,7 +138,7 @@ class SavableModel(WindowedModel):
             raise ValueError("That model was saved before `fit`, so it has no weights to load.")
         # Changes go to a stand-in first, so that weights which do not fit harm nothing.
         draft = object.__new__(type(self))
-        draft.__dict__ = vars(self) | {"model": None, "_spec": source._spec}
+        draft.__dict__ = {**vars(self), "model": None, "_spec": source._spec}
         draft.pl_module_params = dict(self.pl_module_params)
         if not skip_checks:
             self._check_ckpt_parameters(source)
@@ -150,7 +150,7 @@ class SavableModel(WindowedModel):
         module.load_state_dict(source.model.state_dict(), strict=strict)
         module.restore_history(source.model.history())
         draft.model = module.eval()
-        self.__dict__ = vars(draft)
+        vars(self).update(vars(draft))
 
     def _take_shapes(self, shapes: dict[str, Any]) -> None:
         """Count as fitted on samples of these shapes, without holding any of their values."""
