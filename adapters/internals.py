@@ -43,7 +43,8 @@ class Internals:
         `Attribution`, and `"derived"` for what the model adds itself.
     linear, rest
         `(rows, horizon)`, in the target's units: the point forecast's departure from the window's
-        level, split into the linear path's part and everything else.
+        level, split into what bypasses the network (the linear path and the covariates' direct
+        effect) and the network's correction.
     """
 
     attention: list[Tensor] = field(default_factory=list)

@@ -11,13 +11,14 @@ from torch import Tensor
 
 from darts_ext.adapters.datasets import TrainingWindows, collate, naive_error
 from darts_ext.adapters.schema import Schema
+from darts_ext.base.forecaster import EFFECT_SIZE, Examples
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.preparation import to_rows
 
 MAX_REGRESSION_VALUES = 2**25
 MAX_REGRESSION_ROWS = 2**16
 MAX_FOREIGN_SAMPLES = 2048
-BATCH_ROWS = 1024
+BATCH_VALUES = 2**23
 
 
 @dataclass
@@ -99,23 +100,31 @@ def adapt(module: ForecastModule, survey: Survey) -> None:
         if (values := getattr(survey, name)) is not None:
             getattr(preparation, name).measure(values)
 
-    sample, size = survey.sample, max(BATCH_ROWS // module.n_targets, 1)
+    module.eval()
+    sample = survey.sample
+    if not isinstance(sample, TrainingWindows):
+        examples = _examples(module, sample)
+        module.forecaster.adapt(examples, [examples])
+        return
+    schema, shape = survey.schema, sample.windows.shape
+    features = len(schema.past) + len(schema.future) + EFFECT_SIZE
+    size = max(BATCH_VALUES // ((shape.input + shape.output) * features * module.n_targets), 8)
     batches = (
-        (sample.__getitems__(slice(start, start + size)) for start in range(0, len(sample), size))
-        if isinstance(sample, TrainingWindows)
-        else [sample]
+        sample.__getitems__(slice(start, start + size)) for start in range(0, len(sample), size)
     )
-    rows = zip(*(_regression_rows(module, batch) for batch in batches), strict=True)
-    module.forecaster.adapt(*(torch.cat(part) for part in rows))
+    module.forecaster.adapt(
+        _examples(module, sample.thinned(2 * size).__getitems__(slice(None))),
+        (_examples(module, batch) for batch in batches),
+    )
 
 
-def _regression_rows(module: ForecastModule, batch: TorchTrainingBatch) -> list[Tensor]:
-    """Return the normalised history and truth, and the weight that restores each row's scale."""
+def _examples(module: ForecastModule, batch: TorchTrainingBatch) -> Examples:
     if module.guide:
         batch = module.guide.swap(batch)
-    history, _, frame = module.preparation.normalise(batch.past_target, torch.float32)
-    truth, weight, scale = module.weigh(batch, frame)
+    inputs = module.preparation(batch.to_module_input(), module.dtype)
+    truth, weight, scale = module.weigh(batch, inputs.frame)
     # A row counts only as far as its least weighted step, so one with a gap does not count.
     used = weight if module.loss_weights is None else weight[:, module.loss_weights.any(dim=1)]
-    importance = used.amin(dim=1, keepdim=True).sqrt() * frame.spread / scale
-    return [history, to_rows(frame.normalise(truth)).float(), to_rows(importance).float()]
+    importance = used.amin(dim=1, keepdim=True).sqrt() * inputs.frame.spread / scale
+    truth = inputs.frame.normalise(truth)
+    return Examples(inputs, to_rows(truth).to(module.dtype), to_rows(importance).to(module.dtype))

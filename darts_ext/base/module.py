@@ -83,6 +83,8 @@ class ForecastModule(PLForecastingModule):
         layout = Layout(
             self.input_chunk_length,
             self.output_chunk_length,
+            self.output_chunk_shift,
+            self.spec.season_length,
             parameters=self.likelihood.num_parameters if self.likelihood else 1,
             target=[("target", names[0] if len(names) == 1 else "target")] * 2,
             past=self.preparation.past.features,
@@ -111,10 +113,8 @@ class ForecastModule(PLForecastingModule):
         internals, spread = result.internals, to_rows(frame.spread)
         forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
         departure = to_rows(forecast - frame.level)
-        internals.linear = torch.zeros_like(departure)
-        if self.forecaster.linear:
-            history, _, _ = self.preparation.normalise(x_in.past_target, self.dtype)
-            internals.linear = self.forecaster.linear(history) * spread
+        assert internals.linear is not None
+        internals.linear = internals.linear * spread
         internals.rest = departure - internals.linear
         if internals.amplitudes is not None:
             internals.amplitudes = internals.amplitudes * spread

@@ -13,7 +13,9 @@ from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Variable
 
 SPREAD_FLOOR = 0.2  # of a typical error, so that a flat window still has a scale
+GAUSSIAN_RATIO = 1.25  # of standard deviation to mean deviation
 COMPONENT_FEATURES = 4
+LEVEL_NOISE = 0.5  # in training, so that an exact level cannot stand in for the date
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Prepared:
     past: Tensor  # (rows, input, features)
     future: Tensor  # (rows, input + horizon, features)
     static: Tensor  # (rows, features)
+    unit: Tensor  # (rows, 1): the training data's spread over the window's, within bounds
 
 
 def to_rows(values: Tensor) -> Tensor:
@@ -99,8 +102,9 @@ class Preparation(nn.Module):
         if may_hold(gaps):
             target = fill_gaps(target, self.spec.season_length)
         mean = target.mean(dim=1, keepdim=True)
-        variance = (target - mean).square().mean(dim=1, keepdim=True)
-        spread = (variance + (SPREAD_FLOOR * self.smallest_error).square()).sqrt()
+        # A smooth mean deviation, which a spike inflates less than a standard deviation.
+        deviation = (target - mean).square() + (SPREAD_FLOOR * self.smallest_error).square()
+        spread = GAUSSIAN_RATIO * deviation.sqrt().mean(dim=1, keepdim=True)
         level = target[:, -1:] if self.spec.difference else mean
         history = to_rows(((target - level) / spread).to(dtype))
         return history, to_rows(gaps).to(dtype), Frame(level + self.target.mean, spread)
@@ -109,8 +113,11 @@ class Preparation(nn.Module):
         """Return the features of a batch in the network's dtype."""
         history, gaps, frame = self.normalise(x.past_target, dtype)
         unit = torch.maximum(self.target.std, self.smallest_error)
-        standing = [(frame.level - self.target.mean) / unit, (frame.spread / unit).log()]
-        static = [to_rows(_soften(torch.cat(standing, dim=1).float()).to(dtype))]
+        level, spread = (frame.level - self.target.mean) / unit, (frame.spread / unit).log()
+        standing = _soften(to_rows(torch.cat([level, spread], dim=1)).float()).to(dtype)
+        static = [
+            standing + LEVEL_NOISE * torch.randn_like(standing) if self.training else standing
+        ]
         if self.identity is not None:
             static.append(self.identity.repeat(x.past_target.shape[0], 1).to(dtype))
         if x.static_covariates is not None:
@@ -125,7 +132,8 @@ class Preparation(nn.Module):
             past = self._per_row(self.past(x.past_covariates, dtype))
         if x.future_covariates is not None:
             future = self._per_row(self._future(x, dtype))
-        return Prepared(frame, history, gaps, past, future, torch.cat(static, 1))
+        unit = (-standing[:, 1:]).exp()
+        return Prepared(frame, history, gaps, past, future, torch.cat(static, 1), unit)
 
     def _future(self, x: PLModuleInput, dtype: torch.dtype) -> Tensor:
         # Steps skipped by a shift are held open as a gap, to keep the season's phase.
@@ -144,4 +152,4 @@ class Preparation(nn.Module):
 
 def _soften(values: Tensor) -> Tensor:
     """Keep a level far outside the training range from swamping the other features."""
-    return 3 * (values / 3).tanh()
+    return 2 * (values / 2).tanh()

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LRScheduler
 
-LEARNING_RATE = 3e-3
-WEIGHT_DECAY = 0.05
+LEARNING_RATE = 6e-3
+WEIGHT_DECAY = 0.1
 GRADIENT_CLIP = 1.0
 WARM_UP_SHARE = 0.05
-PASSES, MIN_STEPS, MAX_STEPS = 12, 200, 3000
+PASSES, MIN_STEPS, MAX_STEPS = 12, 300, 2000
 ROUNDS, PATIENCE = 20, 5
 
 
 def default_batch_size(components: int) -> int:
     """Return a batch size that gives the network a similar number of rows for any target width."""
-    return max(min(64, 128 // components), 2)
+    return max(64 // components, 2)
 
 
 def default_budget(batches: int) -> dict[str, int]:

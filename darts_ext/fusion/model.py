@@ -34,7 +34,7 @@ class FusionTransformerModel(BaseModel):
     patch_length
         The steps per token.
     conv_channels
-        The features per step in the convolutions.
+        The features per step in the convolutions. By default 8, or 16 with covariates.
     kernel_sizes
         The width of each convolution, odd or even. Empty leaves the convolutions out.
     num_frequencies
@@ -66,9 +66,9 @@ class FusionTransformerModel(BaseModel):
         hidden_size: int = 32,
         num_layers: int = 2,
         num_attention_heads: int = 2,
-        dropout: float = 0.1,
+        dropout: float = 0.3,
         patch_length: int = 16,
-        conv_channels: int = 16,
+        conv_channels: int | None = None,
         kernel_sizes: Sequence[int] = (3, 7, 15),
         num_frequencies: int = 16,
         gate_entropy_weight: float = 0.05,
@@ -77,6 +77,10 @@ class FusionTransformerModel(BaseModel):
         **kwargs: Any,
     ) -> None:
         check_heads(hidden_size, num_attention_heads)
-        check_sizes(num_layers=num_layers, patch_length=patch_length, conv_channels=conv_channels)
+        check_sizes(
+            num_layers=num_layers,
+            patch_length=patch_length,
+            conv_channels=1 if conv_channels is None else conv_channels,
+        )
         check_sizes(kernel_sizes=min(kernel_sizes, default=1))
         super().__init__(**kwargs)

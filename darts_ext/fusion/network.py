@@ -15,6 +15,7 @@ from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutpu
 from darts_ext.layers.patches import Patches, Unpatch
 from darts_ext.layers.transformer import Transformer, feed_forward
 
+CONV_CHANNELS = 8
 TOKEN_SUMMARY = 8  # features that each token passes to the layer that joins the branches
 
 
@@ -30,7 +31,7 @@ class FusionNetwork(Network):
         num_attention_heads: int,
         dropout: float,
         patch_length: int,
-        conv_channels: int,
+        conv_channels: int | None,
         kernel_sizes: Sequence[int],
         num_frequencies: int,
         gate_entropy_weight: float,
@@ -41,6 +42,9 @@ class FusionNetwork(Network):
         self.input_length = length = layout.input_length
         self.kernel_sizes = tuple(kernel_sizes)
         self.gate_entropy_weight = gate_entropy_weight
+        # A lone target needs, and is given, half the width that covariates get.
+        width = 2 if layout.past or layout.future else 1
+        conv_channels = conv_channels or width * CONV_CHANNELS
         self.embed = nn.Linear(layout.step_features, conv_channels)
         self.scales = self.frequencies = None
         if kernel_sizes:
@@ -61,7 +65,7 @@ class FusionNetwork(Network):
         self.dropout = MonteCarloDropout(dropout)
         self.join = feed_forward(tokens * TOKEN_SUMMARY, 2 * hidden_size, ahead * hidden_size)
         self.unpatch = Unpatch(layout.horizon, patch_length, hidden_size, conv_channels)
-        self.decoder = StepDecoder(layout, conv_channels, hidden_size)
+        self.decoder = StepDecoder(layout, conv_channels, width * hidden_size)
 
     def adapt(self, history: Tensor) -> None:
         if self.frequencies:

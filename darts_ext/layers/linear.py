@@ -5,7 +5,31 @@ from torch import Tensor, nn
 
 PENALTIES = torch.logspace(-6, 1, 15, dtype=torch.float64)  # relative to the inputs' variance
 FOLDS = 4
-STEP_SCALE = 0.1
+SCORED_ROWS = 512  # per fold
+FULL_STEP_LENGTH = 24
+
+
+def ridge(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """Regress `(rows, outputs)` on `(rows, inputs)`, the rows being in time order.
+
+    The penalty is the one with the least absolute error over blocked folds of these rows.
+    """
+    folds = list(zip(inputs.chunk(FOLDS), outputs.chunk(FOLDS), strict=True))
+    grams = torch.stack([(x.T @ x).double() for x, _ in folds])
+    moments = torch.stack([(x.T @ y).double() for x, y in folds])
+    gram, moment = grams.sum(dim=0), moments.sum(dim=0)
+    penalties = PENALTIES * gram.diagonal().mean().clamp(min=1e-12)
+    errors = torch.zeros_like(penalties)
+    generator = torch.Generator().manual_seed(0)
+    for (x, y), own_gram, own_moment in zip(folds, grams, moments, strict=True):
+        strengths, axes = torch.linalg.eigh(gram - own_gram)
+        scored = torch.randperm(len(x), generator=generator)[:SCORED_ROWS]
+        rotated, projected = x[scored].double() @ axes, axes.T @ (moment - own_moment)
+        for index, penalty in enumerate(penalties):
+            forecast = (rotated / (strengths.clamp(min=0) + penalty)).float() @ projected.float()
+            errors[index] += (forecast - y[scored]).abs().mean()
+    identity = torch.eye(len(gram), dtype=gram.dtype)
+    return torch.linalg.solve(gram + penalties[errors.argmin()] * identity, moment).to(inputs.dtype)
 
 
 class LinearPath(nn.Module):
@@ -17,28 +41,9 @@ class LinearPath(nn.Module):
         super().__init__()
         self.register_buffer("start", torch.zeros(input_length, horizon))
         self.change = nn.Parameter(torch.zeros(input_length, horizon))
-
-    def adapt(self, history: Tensor, truth: Tensor) -> None:
-        """Solve the regression of `(rows, horizon)` on `(rows, input)`, rows being in time order.
-
-        The penalty is the one with the least absolute error over blocked folds of these rows.
-        """
-        folds = list(zip(history.chunk(FOLDS), truth.chunk(FOLDS), strict=True))
-        grams = torch.stack([(x.T @ x).double() for x, _ in folds])
-        moments = torch.stack([(x.T @ y).double() for x, y in folds])
-        gram, moment = grams.sum(dim=0), moments.sum(dim=0)
-        penalties = PENALTIES * gram.diagonal().mean().clamp(min=1e-12)
-        errors = torch.zeros_like(penalties)
-        for (x, y), own_gram, own_moment in zip(folds, grams, moments, strict=True):
-            strengths, axes = torch.linalg.eigh(gram - own_gram)
-            every = max(len(x) // 512, 1) | 1
-            rotated, projected = x[::every].double() @ axes, axes.T @ (moment - own_moment)
-            for index, penalty in enumerate(penalties):
-                forecast = rotated / (strengths.clamp(min=0) + penalty) @ projected
-                errors[index] += (forecast - y[::every]).abs().mean()
-        identity = torch.eye(len(gram), dtype=gram.dtype)
-        self.start.copy_(torch.linalg.solve(gram + penalties[errors.argmin()] * identity, moment))
+        # Adam moves every weight alike, so the noise in a forecast would grow with the input.
+        self.step_size = min(FULL_STEP_LENGTH / input_length, 1.0)
 
     def forward(self, history: Tensor) -> Tensor:
-        """Map `(rows, input)` to `(rows, horizon)`."""
-        return history @ self.start.add(self.change, alpha=STEP_SCALE)
+        """Map `(..., input)` to `(..., horizon)`."""
+        return history @ self.start.add(self.change, alpha=self.step_size)

@@ -20,6 +20,8 @@ class Layout:
 
     input_length: int
     horizon: int
+    shift: int
+    season: int
     parameters: int
     target: list[Variable]
     past: list[Variable]

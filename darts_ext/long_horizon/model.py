@@ -52,7 +52,7 @@ class LongHorizonTransformerModel(BaseModel):
         num_encoder_layers: int = 2,
         num_decoder_layers: int = 1,
         num_attention_heads: int = 2,
-        dropout: float = 0.1,
+        dropout: float = 0.3,
         patch_length: int = 16,
         head: Literal["direct", "decoder"] = "direct",
         **kwargs: Any,

@@ -35,7 +35,7 @@ def build(model_class, length=12, horizon=4, **options):
     defaults = model_class(length, horizon, hidden_size=8, **options).model_params
     names = inspect.signature(model_class.network_class).parameters
     kinds = ("target", "past_covariate", "future_covariate", "static_covariate")
-    layout = Layout(length, horizon, 3, *([(kind, "a"), (kind, "b")] for kind in kinds))
+    layout = Layout(length, horizon, 0, 4, 3, *([(kind, "a"), (kind, "b")] for kind in kinds))
     network = model_class.network_class(layout, **{n: defaults[n] for n in names if n in defaults})
     whole = length + horizon
     inputs = NetworkInput(*(torch.randn(5, *s, 2) for s in ([whole], [length], [whole], [])))
