@@ -1,6 +1,6 @@
 """Computing everything that a report shows, each attribution once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 from darts import TimeSeries
@@ -22,7 +22,7 @@ def summarise_all(
     method: str,
     units: str | Mapping[str, str] | None,
     series_names: Sequence[str] | None,
-    controllable: Sequence[str],
+    controllable: str | Collection[str],
     details: int,
 ) -> tuple[Attribution, list[Summary]]:
     """Summarise each forecast, and examine those that differ most from their baseline.
@@ -46,7 +46,8 @@ def summarise_all(
         series, origin, component = int(owners[row]), measured[row].origin, components[column]
         origins = [[origin] if index == series else [] for index in range(len(panel))]
         own = ask(origins=origins, target_components=component, reduce="mean")
-        return examine(own, attribution.select(series, origin, None, component), controllable)
+        known = attribution.select(series, origin, component=component)
+        return examine(own, known, controllable, variables.units)
 
     places = _most_unusual_first(attribution, measured)
     if len(places) <= details:

@@ -1,6 +1,6 @@
 """The costlier findings, made only for the forecasts that the report shows in full."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from darts_ext.explain.attention import Attention, attention, has_attention
@@ -51,7 +51,12 @@ class Details:
         return [name for name, value in self.agreements.items() if value < MISLEADING_BELOW]
 
 
-def examine(cases: Cases, attribution: Attribution, controllable: Sequence[str]) -> Details:
+def examine(
+    cases: Cases,
+    attribution: Attribution,
+    controllable: str | Collection[str],
+    units: Mapping[str, str],
+) -> Details:
     """Examine a single case with a single component, whose attribution is already known."""
     occlusion = Attribution.from_cases(cases, "occlusion")
     attended = attention(cases) if has_attention(cases) else None
@@ -64,7 +69,7 @@ def examine(cases: Cases, attribution: Attribution, controllable: Sequence[str])
     scores = faithfulness(cases, [attribution, occlusion])
     return Details(
         consensus(attribution, occlusion, attended),
-        local_rules(cases, controllable=controllable),
+        local_rules(cases, controllable=controllable, units=units),
         scores,
         attended,
         inside,

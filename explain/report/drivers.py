@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from darts_ext.adapters.layout import FUTURE, STATIC, TARGET
+from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.durations import TimeUnits
 from darts_ext.explain.report.measurements import Measurements
-from darts_ext.explain.report.wording import Amounts, percent, plain_name
+from darts_ext.explain.report.wording import percent, plain_name
 from darts_ext.explain.segments import FORECAST_PERIOD, Segment, name_segments
 
 _MEAN = "averaging "

@@ -22,8 +22,8 @@ from darts_ext.adapters.plotting import (
     new_figure,
     time_axis,
 )
+from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.drivers import Driver
-from darts_ext.explain.report.wording import Amounts
 
 _BASELINE = {"color": "#777777", "linestyle": "--", "linewidth": 1.1}
 _LEGEND = {"frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.4}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from darts_ext.adapters.layout import STATIC, TARGET
+from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.confidence import Confidence
 from darts_ext.explain.report.drivers import Contrast, Driver
-from darts_ext.explain.report.wording import Amounts
 
 _OPENINGS = {
     "narrow": "The model expects {name} to {be} {forecast}, {comparison}.",
@@ -64,11 +64,11 @@ def why(
         return [f"No input moved it noticeably from {reference.forecast}."]
     agreed = confidence.explanation == "confirmed"
     first, *others = (
-        _move(driver, contrast, amounts, reference, agreed and driver.confirmed, again=place > 0)
+        _move(driver, contrast, amounts, reference, agreed and driver.confirmed, place)
         for place, (driver, contrast) in enumerate(named)
     )
     doubt = "" if agreed else f", though {confidence.reason}"
-    return [f"It {first}{doubt}."] + [f"It also {', and '.join(others)}."] * bool(others)
+    return [f"It {first}{doubt}."] + [f"It {', and '.join(others)}."] * bool(others)
 
 
 def _move(
@@ -77,11 +77,12 @@ def _move(
     amounts: Amounts,
     reference: Reference,
     firm: bool,
-    again: bool,
+    place: int,
 ) -> str:
-    verb = ("raised" if driver.effect > 0 else "lowered") + (" it" if again else " the forecast")
+    verb = ("raised" if driver.effect > 0 else "lowered") + (" it" if place else " the forecast")
     size = amounts(abs(driver.effect))
-    action = f"{verb} by {size}" if firm else f"may have {verb} by about {size}"
+    also = "also " if place == 1 else ""
+    action = f"{also}{verb} by {size}" if firm else f"may {also}have {verb} by about {size}"
     name = f"past {driver.name}" if driver.kind == TARGET else driver.name
     if contrast is None:
         return f"{action} for {name}"
