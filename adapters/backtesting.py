@@ -99,7 +99,9 @@ class HistoricalForecasts:
             How many paths to draw where quantiles cannot be had directly.
         """
         model = self.model
-        if not model.supports_probabilistic_prediction:
+        # Darts calls a network probabilistic if it merely has dropout.
+        network = isinstance(model, TorchForecastingModel)
+        if not (model.likelihood if network else model.supports_probabilistic_prediction):
             return Forecasts(self._values(model)[..., 0])
         quantiles = _quantiles(model)
         levels = _levels(quantiles, interval)

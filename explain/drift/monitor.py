@@ -26,7 +26,7 @@ class DriftMonitor:
     Parameters
     ----------
     model
-        A fitted torch model, or a `ForecastExplainer` for its transformers and workers.
+        A fitted torch model, or a `ForecastExplainer` for its transformers.
     reference_series, reference_past_covariates, reference_future_covariates
         A period of normal operation; by default the training data, if the model kept it. Each
         series gets a reference of its own.

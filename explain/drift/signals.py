@@ -1,46 +1,83 @@
 """What is watched: numbers that describe how the model treats one window."""
 
+from itertools import groupby, islice
+from operator import attrgetter
+
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
+from tqdm.auto import tqdm
 
-from darts_ext.adapters.layout import TARGET, Layout
+from darts_ext.adapters.inspection import is_inspectable, read_internals
+from darts_ext.adapters.layout import TARGET, Layout, unique_labels
 from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.durations import TimeUnits
-from darts_ext.explain.internals import has_internals, internals
-from darts_ext.explain.methods._groups import blend
 
 _TARGET_PARTS = 4
+_MOST_WINDOWS = 32
+
+# Each family's signal names, and their values as (windows, signals).
+Families = dict[str, tuple[list[str], Tensor]]
 
 
 def read_signals(cases: Cases) -> pd.DataFrame:
     """Return a row per series and origin, and a column per family and signal.
 
     With several target components, the signals are their means; amplitudes, which have units, are
-    kept apart.
+    kept apart. `cases` must have one baseline each.
     """
-    keys, shares = zip(*cases.map(_attribution_shares), strict=True)
-    index = pd.MultiIndex.from_tuples(keys, names=["series", "origin"])
-    names = _parts(cases.layout, TimeUnits.of(cases.freq))[1]
-    families = {"attribution share": pd.DataFrame(np.stack(shares), index, names)}
-    if has_internals(cases):
-        families |= _from_internals(cases)
-    return pd.concat(families, axis=1, names=["family", "signal"])
+    units, keys, rows = TimeUnits.of(cases.freq), [], []
+    shown = tqdm(cases, "Checking", leave=False, unit="window", delay=2)
+    for _, own in groupby(shown, attrgetter("series")):
+        for first in own:
+            batch = [first, *islice(own, min(first.rows, _MOST_WINDOWS) - 1)]
+            families = _attribution_shares(batch, units) | _internals(batch, units)
+            keys += [(case.series, case.origin) for case in batch]
+            rows.append(torch.cat([v.cpu().double() for _, v in families.values()], dim=1))
+    columns = [(family, name) for family, (names, _) in families.items() for name in names]
+    return pd.DataFrame(
+        torch.cat(rows).numpy(),
+        pd.MultiIndex.from_tuples(keys, names=["series", "origin"]),
+        pd.MultiIndex.from_tuples(columns, names=["family", "signal"]),
+    )
 
 
-def _from_internals(cases: Cases) -> dict[str, pd.DataFrame]:
-    inside, families = internals(cases), {}
-    if (gates := inside.gates) is not None:
-        families["gate weight"] = gates.rename(columns="kernel {}".format)
-    if (selection := inside.selection) is not None:
-        names = [f"{variable} ({part})" for part, variable in selection.columns]
-        families["selection weight"] = selection.set_axis(names, axis=1)
-    families = {name: one.groupby(["series", "origin"]).mean() for name, one in families.items()}
-    if (amplitudes := inside.frequencies) is not None:
-        for component, own in amplitudes.groupby("component"):
-            own = own.droplevel("component").set_axis(inside.period_names, axis=1)
-            families[f"amplitude of {component}"] = own
+def _attribution_shares(batch: list[Case], units: TimeUnits) -> Families:
+    """Occlude each part of the input in turn, and share out the change in the forecast."""
+    ids, names = _parts(batch[0].layout, units)
+    kept = torch.from_numpy(ids != np.arange(-1, len(names))[:, None])  # the first keeps all
+    windows = [torch.where(kept, case.inputs, case.baselines) for case in batch]
+    forecasts = batch[0].forecast(torch.stack(windows))
+    effect = (forecasts[:, 1:] - forecasts[:, :1]).abs().mean(2)  # (windows, parts, components)
+    shares = (effect / effect.sum(1, keepdim=True)).nan_to_num()
+    return {"attribution share": (names, shares.mean(2))}
+
+
+def _internals(batch: list[Case], units: TimeUnits) -> Families:
+    first, families = batch[0], Families()
+    if not is_inspectable(first.function.module):
+        return families
+    inputs = first.module_input(torch.stack([case.inputs for case in batch]))
+    inside = read_internals(first.function.module, inputs, first.layout.names)
+
+    def by_window(values: Tensor) -> Tensor:
+        return values.unflatten(0, (len(batch), -1))  # (windows, components, ...)
+
+    if inside.gates is not None:
+        names = [f"kernel {size}" for size in inside.kernel_sizes]
+        families["gate weight"] = names, by_window(inside.gates).mean(1)
+    for part, weights in inside.selection.items():
+        names = unique_labels(inside.selection_variables[part])
+        families[f"{part} selection weight"] = names, by_window(weights).mean((1, 2))
+    if inside.amplitudes is not None and inside.periods is not None:
+        names = [*map(units.duration, inside.periods.tolist()), "all periods"]
+        # A change in the noise is small at each period, and plain in their geometric mean.
+        overall = inside.amplitudes.log().mean(1, keepdim=True).exp()
+        amplitudes = by_window(torch.cat([inside.amplitudes, overall], dim=1))
+        for column, target in enumerate(first.layout.names[TARGET]):
+            families[f"amplitude of {target}"] = names, amplitudes[:, column]
     return families
 
 
@@ -58,12 +95,3 @@ def _parts(layout: Layout, units: TimeUnits) -> tuple[np.ndarray, list[str]]:
             span = f"{units.between(near, far)} back" if near else f"last {units.duration(far)}"
             names[group] += f", {span}"
     return ids, names
-
-
-def _attribution_shares(case: Case) -> tuple[tuple[int, pd.Timestamp | int], np.ndarray]:
-    """Occlude each part in turn, in one pass, and share out the change in the forecast."""
-    ids = torch.from_numpy(_parts(case.layout, TimeUnits.of(1))[0])
-    kept = ids != torch.arange(-1, int(ids.max()) + 1)[:, None]  # the first row keeps everything
-    forecasts = blend(case, case.baselines, kept).unflatten(1, case.function.shape)
-    effects = (forecasts[1:] - forecasts[0]).abs().mean(1)  # (parts, components)
-    return (case.series, case.origin), (effects / effects.sum(0)).nan_to_num().mean(1).numpy()

@@ -10,6 +10,7 @@ from darts.models import (
     LinearRegressionModel,
     NaiveSeasonal,
     RNNModel,
+    TiDEModel,
 )
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood, QuantileRegression
 
@@ -62,6 +63,13 @@ def test_quantiles_of_several_targets_come_back_through_transformers(steps):
     expected = pipeline.inverse_transform(median, insample=history).values()
     np.testing.assert_allclose(result.models["m"].point[1], expected)
     assert (result.models["m"].bounds is None) == (Diff in steps)
+
+
+def test_a_network_with_dropout_but_no_likelihood_has_no_interval():
+    model = TiDEModel(24, 6, hidden_size=4, **TINY).fit(LOAD[:200])
+    forecasts = backtest(model, LOAD, name="m", stride=20).models["m"]
+    assert forecasts.bounds is None
+    np.testing.assert_allclose(forecasts.point[0], model.predict(6).values())
 
 
 def test_a_gaussian_model_gets_exact_quantiles():

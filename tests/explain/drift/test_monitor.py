@@ -68,9 +68,7 @@ def test_selection_weights_are_watched_on_an_integer_index(barely_fit, noise):
     target, past = noise(["y"], 600, freq=2), noise(["x"], 600, seed=1, freq=2)
     model = barely_fit(InterpretableTFTModel, 12, 2, data=(target, past))
     signals = DriftMonitor(model, stride=12).check(target[:100]).signals
-    assert signals["selection weight"][["y (past)", "x (past)"]].sum(axis=1).to_numpy() == (
-        pytest.approx(1)
-    )
+    assert signals["past selection weight"][["y", "x"]].sum(axis=1).to_numpy() == (pytest.approx(1))
 
 
 def test_checks_pause_over_a_gap_that_the_model_cannot_read(barely_fit):
