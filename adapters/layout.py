@@ -133,19 +133,17 @@ class Layout:
     def to_batch(self, parts: Mapping[str, Tensor]) -> TorchInferenceBatch:
         """Arrange the result of `split` as Darts' modules expect it."""
 
-        def cut(kind: str, steps: slice) -> Tensor | None:
-            part = parts[kind][:, steps] if kind in parts else None
-            return part.contiguous() if part is not None and part.numel() else None
+        def cut(kind: str) -> list[Tensor | None]:
+            """The steps before the origin, and those from it on."""
+            if kind not in parts:
+                return [None, None]
+            sides = parts[kind].split(
+                [self.shape.input, parts[kind].shape[1] - self.shape.input], 1
+            )
+            return [side.contiguous() if side.numel() else None for side in sides]
 
-        before, after = slice(self.shape.input), slice(self.shape.input, None)
-        return TorchInferenceBatch(
-            past_target=parts[TARGET].contiguous(),
-            past_covariates=cut(PAST, before),
-            future_past_covariates=cut(PAST, after),
-            historic_future_covariates=cut(FUTURE, before),
-            future_covariates=cut(FUTURE, after),
-            static_covariates=cut(STATIC, slice(None)),
-        )
+        static = parts[STATIC].contiguous() if STATIC in parts else None
+        return TorchInferenceBatch(parts[TARGET].contiguous(), *cut(PAST), *cut(FUTURE), static)
 
     def from_batch(self, batch: TorchInferenceBatch) -> Tensor:
         """Flatten a Darts batch to ``(rows, inputs)`` in float64."""

@@ -88,6 +88,12 @@ def prepare(model: TorchForecastingModel, data: ModelData, n: int, scaling: Scal
         data = replace(data, series=scaling.with_model_statics(data.series))
     if model.encoders is None or not model.encoders.encoding_available:
         return data
+    for index, one in enumerate(data.series):
+        if len(one) < model.input_chunk_length:  # on which Darts' encoders would crash
+            raise ValueError(
+                f"Series {index} is too short: it has {len(one)} steps, and the model needs "
+                f"{model.input_chunk_length} (`input_chunk_length`). Pass more history."
+            )
     past, future = model.generate_fit_predict_encodings(n, data.series, data.past, data.future)
     return replace(data, past=past, future=future)
 

@@ -83,7 +83,7 @@ class Output:
         if not isinstance(level, Real) or not 0 < float(level) < 1:
             return False
         try:
-            self._quantile(torch.ones(1, 1, 2, len(self._parameters)), float(level))
+            self._quantile(torch.ones(1, 1, 2, len(self._parameters) or 1), float(level))
         except (NotImplementedError, StopIteration):
             return False
         return True

@@ -1,6 +1,7 @@
 """What stands between Darts' own modules and a true gradient."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,12 +21,11 @@ def private_copy(module: PLForecastingModule) -> PLForecastingModule:
     memo: dict[int, Any] = {
         id(weight): nn.Parameter(weight.data, requires_grad=False) for weight in module.parameters()
     }
-    for layer in module.modules():
-        # Caches from the last pass may be part of a graph, or be inference tensors.
-        cached = (value for value in vars(layer).values() if isinstance(value, Tensor))
-        memo.update(
-            {id(value): value.detach().clone() for value in cached if id(value) not in memo}
-        )
+    for value in (value for layer in module.modules() for value in vars(layer).values()):
+        if isinstance(value, Tensor):  # a cache, which may be in a graph or an inference tensor
+            memo.setdefault(id(value), value.detach().clone())
+        elif type(value) in (OrderedDict, dict, set) and not value:  # most of deepcopy's time
+            memo[id(value)] = type(value)()
     twin = copy.deepcopy(module, memo).eval()
     twin.set_mc_dropout(False)
     for layer in twin.modules():

@@ -104,11 +104,16 @@ def against_captum(model: TorchForecastingModel, baseline: Any, origins: pd.Inde
 
 
 def against_shap(model: TorchForecastingModel) -> pd.Series:
-    """Time one forecast, every horizon, from building each explainer with its defaults."""
+    """Time one forecast, every horizon, from building the explainer on."""
     load, covariates = data()
     last = load[-model.input_chunk_length :]
-    ours, _ = timed(lambda: ForecastExplainer(model).explain(last, None, covariates))
-    peer, _ = timed(lambda: ShapExplainer(model).explain(last, None, covariates))
+    ours, result = timed(lambda: ForecastExplainer(model).explain(last, None, covariates))
+    fewest = 2 * result.data.sizes["input"] + 1  # shap's default is too few for so many inputs
+    peer, _ = timed(
+        lambda: ShapExplainer(model, batch_size=1024).explain_single(
+            last, None, covariates, max_evals=fewest
+        )
+    )
     return pd.Series({"seconds": ours, "ShapExplainer seconds": peer, "speed-up": peer / ours})
 
 

@@ -27,7 +27,7 @@ def plot_overview(data: xr.Dataset, top: int) -> Figure:
         1, 2, size=(10, 1.8 + 0.34 * len(totals)), sharey=True, width_ratios=(2, 3)
     )
     draw_bars(bars, totals, signed)
-    bars.set_xlabel("effect on the forecast" if signed else "mean absolute effect")
+    bars.set_xlabel("effect" if signed else "mean size")
     draw_heat(heat, grid.unstack().reindex(totals.index), signed, "effect per step")
     figure.suptitle(label(_title(data), width=100, lines=3), fontsize="medium")
     return figure

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from darts_ext.explain.background import History, origins_of
 from darts_ext.explain.selection import Time, positions_of
 
 _WINDOWS = 4
+_MOST_CANDIDATES = 4096
 _WEEK = 7  # seasons, where the season is a day
 _RECENT_SEASONS = 8 * _WEEK
 
@@ -138,11 +140,15 @@ def _draw(
     query: Query, histories: list[History], period: int, span: int | None
 ) -> list[tuple[History, int]]:
     """Draw windows with as few gaps as possible, spread over the days of the week."""
-    supply = ((history, history.earlier(query.origin, period, span)) for history in histories)
-    usable = [(history, positions) for history, positions in supply if len(positions)]
-    if not usable:
+    # In a random order, so that a large panel is not searched to its end.
+    order = query.rng.permutation(len(histories))
+    supply = ((histories[i], histories[i].earlier(query.origin, period, span)) for i in order)
+    chosen = [
+        (history, query.rng.choice(own, _MOST_CANDIDATES) if len(own) > _MOST_CANDIDATES else own)
+        for history, own in islice((pair for pair in supply if len(pair[1])), _WINDOWS)
+    ]
+    if not chosen:
         return []
-    chosen = [usable[i] for i in _spread(len(usable), min(_WINDOWS, len(usable)), query.rng)]
     owner = np.repeat(np.arange(len(chosen)), [len(positions) for _, positions in chosen])
     positions = np.concatenate([positions for _, positions in chosen])
     gaps = np.concatenate([history.gaps(own) for history, own in chosen])

@@ -1,6 +1,7 @@
 """One forecast to explain, with everything that an attribution method needs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,11 @@ class Case:
     def forecast_times(self) -> pd.Index:
         """The time of each horizon."""
         return self.times(np.array(self.function.horizons) - 1 + self.layout.shape.shift)
+
+    @cached_property
+    def forecasts(self) -> Tensor:
+        """``(1 + baselines, horizons, components)``: from the inputs, then from each baseline."""
+        return self.forecast(torch.cat([self.inputs[None], self.baselines]))
 
     def times(self, lags: ArrayLike) -> pd.Index:
         """Return the time at each lag. Lag 0 is the origin."""

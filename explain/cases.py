@@ -125,9 +125,13 @@ class Cases(Sequence[Case]):
 
     def stream(self, function: Callable[[Case], Result]) -> Iterator[Result]:
         """Like `map`, but yield the results as they come. Long work shows a progress bar."""
-        yield from tqdm(
-            self._results(function), "Explaining", len(self), leave=False, unit="forecast", delay=2
-        )
+        quiet = len(self) == 1
+        with tqdm(
+            desc="Explaining", total=len(self), leave=False, mininterval=1, disable=quiet, delay=2
+        ) as bar:
+            for result in self._results(function):
+                yield result
+                bar.update()
 
     def _results(self, function: Callable[[Case], Result]) -> Iterator[Result]:
         workers = min(effective_n_jobs(self.n_jobs), len(self))
@@ -206,9 +210,8 @@ def _seed(random_state: int, origin: pd.Timestamp | int) -> int:
 
 def _check_gaps(case: Case) -> None:
     """Refuse gaps where the model turns them into a NaN forecast."""
-    windows = torch.cat([case.inputs[None], case.baselines])
-    gaps = windows.isnan() & ~case.hidden
-    if not gaps.any() or case.forecast(windows).isfinite().all():
+    gaps = torch.cat([case.inputs[None], case.baselines]).isnan() & ~case.hidden
+    if not gaps.any() or case.forecasts.isfinite().all():
         return
     row, index = gaps.nonzero()[0].tolist()
     where = "in every baseline window" if row else f"at {case.times([case.layout.lag[index]])[0]}"

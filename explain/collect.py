@@ -60,7 +60,7 @@ def collect(cases: Cases, method: str, **options: Any) -> xr.Dataset:
 
 def explain_case(method: Callable[[Case], Tensor], case: Case) -> dict[str, Any]:
     """Return one case's share of the dataset."""
-    forecasts = case.forecast(torch.cat([case.inputs[None], case.baselines]))
+    forecasts = case.forecasts
     if not forecasts.isfinite().all():
         raise ValueError(
             f"The forecast for series {case.series} from {case.origin}, or from its baseline, is "

@@ -461,8 +461,9 @@ class ForecastExplainer:
         model, scaling = self.model, Scaling(self.data_transformers)
         shape = model_data.window_shape(model)
         steps = read_horizons(horizons, shape)
-        given = foreground_series, foreground_past_covariates, foreground_future_covariates
-        front, behind = choose_data(given, self.background, model_data.kept_data(model, scaling))
+        front, behind = self.data(
+            foreground_series, foreground_past_covariates, foreground_future_covariates
+        )
         positions = read_origins(origins, front.series, shape, steps[-1])
 
         foreground = background = model_data.prepare(model, front, steps[-1], scaling)

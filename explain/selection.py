@@ -53,8 +53,8 @@ def read_origins(
         return [_backtest(len(one), shape, steps, count) for one in series]
     if origins is None:
         return [np.array([len(one)]) for one in series]
-    asked = _listed(origins)
-    nested = bool(asked) and all(map(_is_many, asked))
+    asked: Any = origins if isinstance(origins, pd.Index) else _listed(origins)
+    nested = len(asked) > 0 and all(map(_is_many, asked))
     if nested and len(asked) != len(series):
         raise ValueError(
             f"`origins` holds {len(asked)} lists for {len(series)} series. Pass one list per "
@@ -71,9 +71,12 @@ def read_origins(
 
 def positions_of(times: Sequence[Time], series: TimeSeries, index: int) -> np.ndarray:
     """Return where some origins lie in series number `index`, each once."""
-    asked = pd.Index([as_time(time, series.start_time()) for time in times]).unique()
+    known = series.time_index
+    if not (isinstance(times, pd.Index) and times.dtype == known.dtype):
+        times = [as_time(time, series.start_time()) for time in times]
+    asked = pd.Index(times).unique()
     end = time_at(series, len(series))
-    positions = np.where(asked == end, len(series), series.time_index.get_indexer(asked))
+    positions = np.where(asked == end, len(series), known.get_indexer(asked))
     if (positions < 0).any():
         raise ValueError(
             f"Unknown origin {asked[positions.argmin()]} for series {index}. An origin is the "
@@ -95,8 +98,7 @@ def as_time(time: Any, like: pd.Timestamp | int) -> pd.Timestamp | int:
     stamp = pd.to_datetime(time, errors="coerce") if readable else pd.NaT
     if not isinstance(stamp, pd.Timestamp):
         raise ValueError(f"Unknown origin {time!r}. Use a timestamp, such as '{like}'.")
-    # Like Darts, read a zoned time on its own wall clock where the index has no zone.
-    return stamp.tz_convert(like.tz) if stamp.tz and like.tz else stamp.tz_localize(like.tz)
+    return stamp.tz_localize(None)  # as a TimeSeries does with its own index
 
 
 def _backtest(length: int, shape: WindowShape, steps: int, count: int) -> np.ndarray:

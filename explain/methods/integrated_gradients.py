@@ -26,7 +26,7 @@ def attribute(
     case: Case,
     by: str = "step",
     patch_length: int | None = None,
-    tolerance: float = 0.005,
+    tolerance: float = 0.009,
     n_steps: int | None = None,
 ) -> Tensor:
     """Integrate the gradient along straight paths from the baselines to the inputs.
@@ -41,8 +41,8 @@ def attribute(
     by, patch_length
         Pool the results by ``"patch"`` or ``"variable"``, to compare with the other methods.
     tolerance
-        An output gets more steps while its completeness error is above this share of the mean gap
-        between forecast and baseline forecast: twice as many twice, then more where they matter.
+        An output gets more steps while its completeness error is above this share of its
+        component's mean gap between forecast and baseline forecast.
     n_steps
         A fixed number of Gauss-Legendre steps instead.
 
@@ -56,11 +56,21 @@ def attribute(
         raise ValueError(f"`n_steps` must be at least 2, not {n_steps}.")
     if not tolerance > 0:
         raise ValueError(f"`tolerance` must be above 0, not {tolerance}.")
+    changed = differs(case.baselines, case.inputs).any(0)
+    if not changed.any():
+        return case.inputs.new_zeros(*case.function.shape, len(changed))
+    result = _integrated(case, tolerance, n_steps)
+    if by != "step":
+        groups = Groups(ids, changed)
+        result = groups.split(groups.merge(result))
+    return result.unflatten(0, case.function.shape)
+
+
+def _integrated(case: Case, tolerance: float, n_steps: int | None) -> Tensor:
+    """Return ``(outputs, inputs)``, integrating again and more finely what does not add up."""
     starts, ends, jumps = switch_halfway(case)
-    count = len(case.baselines)
-    forecasts = case.forecast(torch.cat([case.inputs[None], case.baselines]))
-    gaps = forecasts[0] - forecasts[1:]
-    allowed = _allowed_error(case, forecasts[0], gaps, tolerance).flatten()
+    count, gaps = len(case.baselines), case.forecasts[0] - case.forecasts[1:]
+    allowed = _allowed_error(case, gaps, tolerance).flatten()
     result = torch.zeros_like(jumps)
 
     def update(outputs: Tensor, starts: Tensor, ends: Tensor, nodes: int) -> Tensor:
@@ -73,30 +83,28 @@ def attribute(
     for steps in [n_steps] if n_steps else _STEPS:
         # A path in two halves shares its steps.
         failing = update(failing, starts, ends, -(-steps * count // len(starts)))
-    if len(failing) and not n_steps:
-        for _ in range(_FIRST_HALVINGS):
-            starts, ends = _halves(starts, ends)
-        # Outputs tend to be steep in the same places, so the worst few find them for all.
-        for scouts in (_SCOUTS, len(result)):
-            if len(outputs := failing[:scouts]):
-                starts, ends = _refined(case, starts, ends, outputs, 0.9 * count * allowed[outputs])
-                failing = update(failing, starts, ends, _NODES_PER_PIECE)
-        if len(failing):
-            warnings.warn(_INCOMPLETE, stacklevel=2)
-    if by != "step":
-        groups = Groups(ids, differs(case.baselines, case.inputs).any(0))
-        result = groups.split(groups.merge(result))
-    return result.unflatten(0, case.function.shape)
+        if n_steps or not len(failing):
+            return result
+    for _ in range(_FIRST_HALVINGS):
+        starts, ends = _halves(starts, ends)
+    # Outputs tend to be steep in the same places, so the worst few find them for all.
+    for scouts in (_SCOUTS, len(result)):
+        if len(outputs := failing[:scouts]):
+            starts, ends = _refined(case, starts, ends, outputs, 0.9 * count * allowed[outputs])
+            failing = update(failing, starts, ends, _NODES_PER_PIECE)
+    if len(failing):
+        warnings.warn(_INCOMPLETE, stacklevel=2)
+    return result
 
 
-def _allowed_error(case: Case, forecast: Tensor, gaps: Tensor, tolerance: float) -> Tensor:
+def _allowed_error(case: Case, gaps: Tensor, tolerance: float) -> Tensor:
     """``(horizons, components)``, from the ``(baselines, horizons, components)`` gaps."""
     # Gaps that cancel between baselines, or are mere rounding, are not worth chasing.
     gap = torch.maximum(gaps.mean(0).abs().mean(0), 0.02 * gaps.abs().mean((0, 1)))
     history = case.layout.split(case.inputs)[TARGET]
     swing = (history - history.nanmean(0)).abs().nanmean(0).nan_to_num()
     swing = case.function.select(swing.expand(case.layout.steps, -1))
-    rounding = 4 * torch.finfo(case.function.dtype).eps * forecast.abs() + 1e-5 * swing
+    rounding = 4 * torch.finfo(case.function.dtype).eps * case.forecasts[0].abs() + 1e-5 * swing
     return torch.maximum(tolerance * gap, rounding).clamp(min=torch.finfo(gap.dtype).tiny)
 
 

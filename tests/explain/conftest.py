@@ -108,10 +108,9 @@ def assert_adds_up():
         data = attribution.data
         expected = np.reshape(expected, data["forecast"].shape)
         np.testing.assert_allclose(data["forecast"], expected, rtol=1e-4, atol=1e-5)
-        gap = float(abs(data["forecast"] - data["baseline_forecast"]).mean())
+        gap = abs(data["forecast"] - data["baseline_forecast"]).mean(("case", "horizon")).values
         total = data["baseline_forecast"] + data["attribution"].sum("input", skipna=False)
-        assert gap > 0
-        assert np.abs(total.values - expected).max() < 0.01 * gap
+        assert (np.abs(total.values - expected) < 0.01 * gap).all()
 
     return check
 

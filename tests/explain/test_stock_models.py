@@ -169,6 +169,8 @@ def test_encoders_are_named_and_match_predict_at_an_earlier_origin(
     assert_adds_up(result, model.predict(3, series[:200]).values())
     assert result.by_variable()["darts_enc_fc_cyc_hour_sin"].abs().min() > 0
     assert not result.by_variable()["darts_enc_pc_pos_relative"].any()
+    with pytest.raises(ValueError, match="too short"):
+        ForecastExplainer(model).explain(series[-3:])
 
 
 def test_random_weights_destroy_the_attributions(noise, barely_fit):
