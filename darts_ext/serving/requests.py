@@ -117,7 +117,8 @@ def _times(field: str, index: list[Any]) -> pd.Index:
     if kinds == {int}:
         return pd.Index(index)
     try:
-        times = pd.to_datetime(index, format="ISO8601") if kinds == {str} else None
+        text = pd.Index(index, dtype=object, tupleize_cols=False)
+        times = pd.to_datetime(text, format="ISO8601", cache=False) if kinds == {str} else None
     except ValueError:
         times = None
     if times is None or times.hasnans:
