@@ -1,7 +1,6 @@
 """What is watched: numbers that describe how the model treats one window."""
 
-from itertools import groupby, islice
-from operator import attrgetter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -29,19 +28,29 @@ def read_signals(cases: Cases) -> pd.DataFrame:
     kept apart. `cases` must have one baseline each.
     """
     units, keys, rows = TimeUnits.of(cases.freq), [], []
-    shown = tqdm(cases, "Checking", leave=False, unit="window", delay=2)
-    for _, own in groupby(shown, attrgetter("series")):
-        for first in own:
-            batch = [first, *islice(own, min(first.rows, _MOST_WINDOWS) - 1)]
-            families = _attribution_shares(batch, units) | _internals(batch, units)
-            keys += [(case.series, case.origin) for case in batch]
-            rows.append(torch.cat([v.cpu().double() for _, v in families.values()], dim=1))
+    for batch in _batches(tqdm(cases, "Checking", leave=False, unit="window", delay=2)):
+        families = _attribution_shares(batch, units) | _internals(batch, units)
+        keys += [(case.series, case.origin) for case in batch]
+        rows.append(torch.cat([values.cpu().double() for _, values in families.values()], dim=1))
     columns = [(family, name) for family, (names, _) in families.items() for name in names]
     return pd.DataFrame(
         torch.cat(rows).numpy(),
         pd.MultiIndex.from_tuples(keys, names=["series", "origin"]),
         pd.MultiIndex.from_tuples(columns, names=["family", "signal"]),
     )
+
+
+def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    """Group cases that fit in one pass. Each series has its own transformers, so none mix."""
+    batch: list[Case] = []
+    for case in cases:
+        if batch and (
+            case.series != batch[0].series or len(batch) == min(case.rows, _MOST_WINDOWS)
+        ):
+            yield batch
+            batch = []
+        batch.append(case)
+    yield batch
 
 
 def _attribution_shares(batch: list[Case], units: TimeUnits) -> Families:

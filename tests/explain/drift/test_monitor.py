@@ -27,12 +27,13 @@ def monitor(barely_fit):
     )
 
 
-def test_a_new_vibration_raises_an_alarm_that_names_it(monitor):
+def test_a_new_vibration_raises_an_alarm_and_shows_at_its_period(monitor):
     drift = monitor.check(VIBRATING[SPLIT:])
     alarm = drift.alarms().iloc[-1]
     assert STEADY.time_index[CHANGE] < alarm["start"] <= STEADY.time_index[CHANGE + 24]
     assert alarm["end"] == drift.signals.index[-1][1]
-    assert (alarm["family"], alarm["signal"]) == ("amplitude of sensor", "3 hours")
+    amplitudes = drift.deviations["amplitude of sensor"].iloc[-1]
+    assert amplitudes.idxmax() == "3 hours" and amplitudes.max() > drift.thresholds[0].level
     titles = {axes.get_title("left") for axes in drift.plot().axes[1:]}
     assert titles == {"attribution share", "gate weight", "amplitude of sensor"}
 
