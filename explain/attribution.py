@@ -70,7 +70,8 @@ class Attribution:
         data = self.data
         if origin is not None:
             origin = as_time(origin, data["origin"].to_index()[0])
-        for name, wanted in (("series", series), ("origin", origin), ("horizon", horizon)):
+        choices: dict[str, Any] = {"series": series, "origin": origin, "horizon": horizon}
+        for name, wanted in choices.items():
             if wanted is not None:
                 known, asked = data[name].to_index(), wanted if np.ndim(wanted) else [wanted]
                 if not pd.Index(asked).isin(known).all():

@@ -45,7 +45,7 @@ def plot_horizons(data: xr.Dataset, variable: str | None) -> Figure:
     )
     cells = chosen.groupby("lag").sum()
     signed = data.sizes["case"] == 1
-    grid = (cells if signed else abs(cells)).mean("case").transpose("horizon", "lag").to_pandas()
+    grid = (cells if signed else abs(cells)).mean("case").to_series().unstack("lag")
 
     figure, axes = new_figure(size=(9, 4))
     draw_heat(axes, grid, signed, "effect" if signed else "mean absolute effect")
@@ -57,15 +57,15 @@ def plot_horizons(data: xr.Dataset, variable: str | None) -> Figure:
     return figure
 
 
-def pool_names(labels: np.ndarray, cells: pd.DataFrame, top: int) -> pd.Categorical:
+def pool_names(labels: np.ndarray, cells: pd.DataFrame, top: int) -> pd.CategoricalIndex:
     """Keep the names of the `top` variables, largest first, and give the rest one name."""
     if top < 1:
         raise ValueError(f"`top` must be at least 1, not {top}.")
     order = cells.groupby(labels).sum().abs().mean(axis=1).sort_values(ascending=False).index
     if len(order) <= top + 1:
-        return pd.Categorical(labels, order)
+        return pd.CategoricalIndex(labels, order)
     rest = f"{len(order) - top} other variables"
-    return pd.Categorical(
+    return pd.CategoricalIndex(
         np.where(np.isin(labels, order[:top]), labels, rest), [*order[:top], rest]
     )
 

@@ -71,13 +71,13 @@ def usual(query: Query) -> Baseline:
 
 def usual_weekday(query: Query) -> Baseline:
     """Recent real windows at the same time of the week."""
-    series, week = query.own.series, pd.Timedelta(weeks=1)
-    steps = query.own.position(query.origin + week) if series.has_datetime_index else 0
-    if not steps or time_at(series, steps) != query.origin + week:
+    own, origin = query.own, query.origin
+    later = origin + pd.Timedelta(weeks=1) if isinstance(origin, pd.Timestamp) else None
+    if later is None or time_at(own.series, own.position(later)) != later:
         raise ValueError(
             "baseline='usual_weekday' needs time steps that divide a week. Use 'usual'."
         )
-    steps -= query.own.position(query.origin)
+    steps = own.position(later) - own.position(origin)
     return _real(query, "recent windows at the same time of the week", steps, 8 * steps) or (
         usual(query)
     )

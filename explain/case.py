@@ -1,5 +1,6 @@
 """One forecast to explain, with everything that an attribution method needs."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,6 +61,11 @@ class Case:
     def layout(self) -> Layout:
         """The name and lag of each input."""
         return self.function.layout
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers are explained: horizons times components."""
+        return math.prod(self.function.shape)
 
     @property
     def origin(self) -> pd.Timestamp | int:

@@ -5,9 +5,9 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 import torch
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.typing import TimeSeriesLike
@@ -35,6 +35,9 @@ from darts_ext.explain.selection import Origins, Time, read_components, read_hor
 from darts_ext.explain.sources import check_background, choose_data
 from darts_ext.explain.stability import Stability
 from darts_ext.explain.what_if import WhatIf, what_if
+
+# For what reads no baseline: this one needs no earlier history.
+_NO_BASELINE: dict[str, Any] = {"baseline": "window_mean"}
 
 
 class ForecastExplainer:
@@ -79,7 +82,7 @@ class ForecastExplainer:
         n_jobs: int = 1,
     ) -> None:
         model_data.check_fitted(model)
-        if not isinstance(random_state, Integral) or random_state < 0:
+        if not isinstance(random_state, int | np.integer) or random_state < 0:
             raise ValueError(f"`random_state` must be an integer from 0, not {random_state!r}.")
         self.model, self.random_state, self.n_jobs = model, random_state, n_jobs
         self.data_transformers = data_transformers
@@ -204,7 +207,7 @@ class ForecastExplainer:
         -------
         WhatIf
         """
-        cases = self.cases(*data, **({"baseline": "window_mean"} | request))
+        cases = self.cases(*data, **(_NO_BASELINE | request))
         return what_if(cases, variable, values, mode, lags)
 
     def stability(
@@ -239,7 +242,7 @@ class ForecastExplainer:
         *data, **request
             The data, `horizons`, `target_components` and `origins`, as in `explain`.
         """
-        return attention(self.cases(*data, **({"baseline": "window_mean"} | request)))
+        return attention(self.cases(*data, **(_NO_BASELINE | request)))
 
     def internals(self, *data: Any, **request: Any) -> ModelInternals:
         """Read the gates, frequencies, selection weights and linear share, where there are any.
@@ -249,7 +252,7 @@ class ForecastExplainer:
         *data, **request
             As in `attention`.
         """
-        return internals(self.cases(*data, **({"baseline": "window_mean"} | request)))
+        return internals(self.cases(*data, **(_NO_BASELINE | request)))
 
     def faithfulness(
         self,
@@ -292,9 +295,13 @@ class ForecastExplainer:
         *data, **request
             The data, outputs, `origins` and `baseline`, as in `explain`. Horizons are averaged.
         """
-        cases = self.cases(*data, **({"reduce": "mean"} | request))
-        both = (Attribution.from_cases(cases, m) for m in ("integrated_gradients", "occlusion"))
-        return consensus(*both, attention=attention(cases) if has_attention(cases) else None)
+        request.setdefault("reduce", "mean")
+        cases = self.cases(*data, **request)
+        gradients, occlusion = (
+            Attribution.from_cases(cases),
+            Attribution.from_cases(cases, "occlusion"),
+        )
+        return consensus(gradients, occlusion, attention(cases) if has_attention(cases) else None)
 
     def rules(
         self,
@@ -418,8 +425,14 @@ class ForecastExplainer:
         Report
         """
         data = foreground_series, foreground_past_covariates, foreground_future_covariates
-        request = {"origins": origins, "baseline": baseline, "target_components": target_components}
-        ask = partial(self.cases, *data, horizons, **request)
+        ask = partial(
+            self.cases,
+            *data,
+            horizons,
+            origins=origins,
+            baseline=baseline,
+            target_components=target_components,
+        )
         # Opened first, so that a wrong path is refused before the work.
         with nullcontext() if path is None else atomic_write(path) as scratch:
             attribution, forecasts = summarise_all(

@@ -48,7 +48,7 @@ class Importance:
 
     def by_horizon(self, component: str | None = None) -> pd.DataFrame:
         """Return a row per horizon and a column per variable."""
-        table = self.variables.sel(component=self._one(component)).to_pandas()
+        table = pd.DataFrame(self.variables.sel(component=self._one(component)).to_pandas())
         return table.rename_axis(columns="variable")
 
     def by_lag(self, component: str | None = None) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Reading which origins, horizons and components the user asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 
@@ -11,7 +11,7 @@ from darts import TimeSeries
 from darts_ext.adapters.windows import WindowShape, time_at
 
 Time = pd.Timestamp | date | np.datetime64 | str | int
-Origins = Time | Sequence[Time] | Sequence[Sequence[Time]] | pd.Index | None
+Origins = Time | Sequence[Time] | Sequence[Iterable[Time]] | pd.Index | None
 _LONGEST_ROLL = 100  # output chunks
 _BACKTEST_ORIGINS = 50
 
@@ -79,7 +79,7 @@ def positions_of(times: Sequence[Time], series: TimeSeries, index: int) -> np.nd
     positions = np.where(asked == end, len(series), known.get_indexer(asked))
     if (positions < 0).any():
         raise ValueError(
-            f"Unknown origin {asked[positions.argmin()]} for series {index}. An origin is the "
+            f"Unknown origin {asked[int(positions.argmin())]} for series {index}. An origin is the "
             f"first time after an input window: use a time step of the series, which starts at "
             f"{series.start_time()} with frequency {series.freq_str}, up to {end}."
         )

@@ -83,8 +83,8 @@ class Stability:
     def plot(self, top: int = 10) -> Figure:
         """Draw the first forecast's mean effect per variable, with its spread between models."""
         table = self.by_variable()
-        _, origin, component, _ = table.index[0]
-        first = table[table.index.droplevel(-1) == table.index[0][:-1]].droplevel(_FORECAST)
+        series, origin, component, _ = table.index[0]
+        first = pd.DataFrame(table.xs((series, origin, component), level=tuple(_FORECAST)))
         first = first.loc[(first["mean"].abs() + first["spread"]).nlargest(top).index]
         doubtful = first["verdict"] == "unreliable"
         first.index = first.index.where(~doubtful, first.index + " (unreliable)")

@@ -47,7 +47,7 @@ class WhatIf:
 
     def curve(self) -> pd.DataFrame:
         """Return the mean forecast: a row per value and a column per target component."""
-        return self.data["forecast"].mean(("case", "horizon")).to_pandas()
+        return pd.DataFrame(self.data["forecast"].mean(("case", "horizon")).to_pandas())
 
     def to_dataframe(self) -> pd.DataFrame:
         """Return a row per series, origin, value, horizon and component."""
@@ -128,7 +128,8 @@ def _usual_range(seen: np.ndarray, categorical: bool, mode: str) -> np.ndarray:
         return np.linspace(-1, 1, _POINTS) * seen.std()
     if len(distinct := np.unique(seen)) <= _POINTS or categorical:
         return distinct
-    return np.linspace(*np.quantile(seen, [0.01, 0.99]), _POINTS)
+    low, high = np.quantile(seen, [0.01, 0.99])
+    return np.linspace(low, high, _POINTS)
 
 
 def _as_numbers(variable: str, values: list[Any], texts: list[str] | None) -> torch.Tensor:

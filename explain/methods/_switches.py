@@ -23,7 +23,7 @@ def switch_halfway(case: Case) -> tuple[Tensor, Tensor, Tensor]:
     inputs, baselines = case.inputs, case.baselines
     gaps = baselines.isnan() != inputs.isnan()
     discrete = gaps | (differs(baselines, inputs) & torch.from_numpy(case.layout.categorical))
-    jumps = inputs.new_zeros(np.prod(case.function.shape), len(inputs))
+    jumps = inputs.new_zeros(case.outputs, len(inputs))
     if not discrete.any():
         return baselines, inputs.expand_as(baselines), jumps
 

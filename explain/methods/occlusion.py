@@ -46,7 +46,7 @@ def attribute(
         removed[:, block] = kept == 0
         return blend(case, fillings, ~groups.mask(removed))
 
-    effects = torch.zeros(np.prod(case.function.shape), len(groups), dtype=torch.float64)
+    effects = torch.zeros(case.outputs, len(groups), dtype=torch.float64)
     for start in range(0, len(groups), _GROUPS_PER_CALL):
         block = torch.arange(start, min(start + _GROUPS_PER_CALL, len(groups)))
         effects[:, block] = FeatureAblation(partial(forecast, block)).attribute(

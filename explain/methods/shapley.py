@@ -45,7 +45,9 @@ def attribute(
         )
     rng = np.random.default_rng(case.seed)
     pairs = -(-n_samples // (2 * len(case.baselines)))
-    total = sum(_sample(case, baseline, ids, pairs, rng) for baseline in case.baselines)
+    total = torch.zeros(case.outputs, len(ids), dtype=torch.float64)
+    for baseline in case.baselines:
+        total += _sample(case, baseline, ids, pairs, rng)
     return (total / len(case.baselines)).unflatten(0, case.function.shape)
 
 
@@ -55,7 +57,7 @@ def _sample(
     """Estimate ``(outputs, inputs)`` against one baseline."""
     groups = Groups(ids, differs(baseline, case.inputs))
     if not len(groups):
-        return groups.split(torch.zeros(np.prod(case.function.shape), 0))
+        return groups.split(torch.zeros(case.outputs, 0))
 
     def orders(count: int, _: int) -> Iterator[list[int]]:
         # An order and its reverse are together exact for interactions between two groups.
