@@ -71,7 +71,8 @@ class HolidayFeatures:
         first, last = self._days_covered(index)
         years = index[0].year - 2, index[-1].year + 2
         special = np.union1d(
-            _public_holidays(self.region, *years), _day_numbers(pd.DatetimeIndex(self.special_days))
+            _public_holidays(self.region, *years),
+            _day_numbers(pd.DatetimeIndex([*self.special_days])),
         )
         special = np.concatenate([[-np.inf], special, [np.inf]])
         following = special.searchsorted(first)

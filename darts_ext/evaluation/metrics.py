@@ -76,9 +76,12 @@ def crossings(
     dict
         ``recall``, ``precision`` and the number of forecasts followed by a crossing (``events``).
     """
-    open_question = (last_known[:, 0] <= threshold) & ~np.isnan(actual).all(axis=1)
-    happened = (actual > threshold).any(axis=1)[open_question]
-    warned = ((point > threshold) & ~np.isnan(actual)).any(axis=1)[open_question]
+    known = ~np.isnan(actual)
+    counts = (last_known[:, 0, 0] <= threshold) & known.any(axis=(1, 2))
+    happened, warned = (
+        np.count_nonzero((values > threshold) & known, axis=(1, 2))[counts] > 0
+        for values in (actual, point)
+    )
     return {
         "recall": float(mean(warned[happened])),
         "precision": float(mean(happened[warned])),

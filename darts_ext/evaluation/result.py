@@ -174,7 +174,7 @@ class Backtest:
                 f"Series {series} has no forecast from {origin}. Its origins run from "
                 f"{origins[0]} to {origins[-1]}; `.truth.index` lists them."
             )
-        row = np.min(rows[-1 if origin is None else origins.get_loc(origin)])
+        row = int(np.min(rows[-1 if origin is None else origins.get_loc(origin)]))
         return plot_forecasts(self.truth, self.forecasts, row, self._columns(component).start or 0)
 
     def plot_errors(
@@ -216,8 +216,10 @@ class Backtest:
         if len(sides) > 1 or point[..., columns].shape[-1] > 1:
             raise ValueError("Give one of `above` and `below`, and the `component` it applies to.")
         sign, threshold = sides[0]
-        signed = (sign * x[..., columns] for x in (point, self._scored, self.truth.last_known))
-        return metrics.crossings(*signed, threshold=sign * threshold)
+        point, actual, last_known = (
+            sign * values[..., columns] for values in (point, self._scored, self.truth.last_known)
+        )
+        return metrics.crossings(point, actual, last_known, sign * threshold)
 
 
 def compare(first: Backtest, *others: Backtest) -> Backtest:

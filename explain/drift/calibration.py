@@ -97,9 +97,9 @@ class Reference:
 
 def _moments(roots: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     centre = roots.mean()
-    floor = _SMALLEST_SPREAD * centre.groupby("family").transform("mean") + np.finfo("f4").tiny
+    floor = _SMALLEST_SPREAD * centre.groupby("family").transform("mean") + 1e-38
     return centre, roots.std().clip(lower=floor.to_numpy())
 
 
 def _deviations(roots: pd.DataFrame, centre: pd.Series, spread: pd.Series) -> pd.DataFrame:
-    return (roots - centre.to_numpy()) / spread.to_numpy()
+    return roots.sub(centre.to_numpy()).div(spread.to_numpy())

@@ -132,8 +132,11 @@ class DriftMonitor:
         cases = self.explainer.cases(
             data.series, data.past, data.future, origins=origins, baseline="window_mean"
         )
-        table = read_signals(cases)
-        return [table.loc[i].rolling(self._averaged).mean().iloc[at] for i, at in enumerate(whole)]
+        tables = (own.droplevel("series") for _, own in read_signals(cases).groupby("series"))
+        return [
+            table.rolling(self._averaged).mean().clip(lower=0).iloc[rows]  # rounding can dip below
+            for table, rows in zip(tables, whole, strict=True)
+        ]
 
     def _whole_windows(self, index: int, grid: np.ndarray) -> np.ndarray:
         reach = pd.Series(grid).diff(self._averaged - 1)

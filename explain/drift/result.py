@@ -60,7 +60,7 @@ class Drift:
             raise ValueError(
                 f"`series` must be from 0 to {len(self.thresholds) - 1}, got {series}."
             )
-        return plot_drift(self.deviations.loc[series], self.thresholds[series])
+        return plot_drift(pd.DataFrame(self.deviations.loc[series]), self.thresholds[series])
 
     def __repr__(self) -> str:
         alarm, rate = self.scores()["alarm"], max(one.rate for one in self.thresholds)

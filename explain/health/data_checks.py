@@ -41,7 +41,7 @@ def leakage(evidence: Evidence) -> Iterator[Finding]:
             # The last step that the model reads is at lag `reach - 1`, and the origin at lag 0.
             if match.max() > _LEAK and reach - 1 + leads[at] >= 0:
                 target_name = data.series[0].components[target]
-                yield _leak(evidence, kind, name, target_name, leads[at], match.max())
+                yield _leak(evidence, kind, name, target_name, int(leads[at]), match.max())
 
 
 def _leak(

@@ -99,7 +99,10 @@ class Evidence:
     @cached_property
     def readings(self) -> list[Reading]:
         """The attributions of `cases`."""
-        return self.cases.map(_read)
+        try:
+            return self.cases.map(_read)
+        except ValueError as error:  # as from a model that has diverged, or has no gradients
+            raise NotApplicable(str(error)) from error
 
     @cached_property
     def internals(self) -> list[Internals]:

@@ -21,6 +21,17 @@ _MATTERS = 0.2  # of all attribution, before a variable's clock times are examin
 
 def no_skill(evidence: Evidence) -> Iterator[Finding]:
     """Find that repeating the last season forecasts as well as the model."""
+    point = evidence.backtest.models["model"].point
+    if broken := float(np.mean(~np.isfinite(point))):
+        yield Finding(
+            "no_skill",
+            "The model's forecasts are not finite.",
+            f"{broken:.0%} of the forecast values are NaN or infinite.",
+            "Fill any gaps in the training data, scale it or lower the learning rate, and refit.",
+            broken,
+            0.0,
+        )
+        return
     own, naive = evidence.backtest.metrics().loc[["model", NAIVE], "MASE"]
     if np.isnan(naive):
         raise NotApplicable("the history repeats exactly or is missing, so MASE is undefined.")

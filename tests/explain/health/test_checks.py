@@ -147,6 +147,15 @@ def test_a_flat_forecast_is_no_better_than_naive_and_the_result_is_json(formula_
     assert "held-out" in finding["evidence"] and finding["remedy"] in repr(health)
 
 
+def test_a_diverged_model_gets_a_finding_and_no_exception(formula_model):
+    model = formula_model(lambda x: average(x) * torch.nan, 48, 6, data=(TRAIN,))
+    health = ForecastExplainer(model).health(LOAD)
+    assert [finding.summary for finding in health.findings] == [
+        "The model's forecasts are not finite."
+    ]
+    assert "recency" in health.skipped
+
+
 def test_a_short_series_skips_the_checks_that_need_forecasts(formula_model):
     health = ForecastExplainer(formula_model(average, 24, 6, data=(LOAD[:33],))).health()
     assert "allows 4 forecasts" in health.skipped["no_skill"]
