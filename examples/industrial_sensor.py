@@ -14,7 +14,7 @@ from darts_ext import FusionTransformerModel
 from darts_ext.evaluation import backtest
 from darts_ext.explain import ForecastExplainer
 
-THRESHOLD = 100  # kWh in a quarter of an hour
+THRESHOLD = 60  # kWh in a quarter of an hour
 STATES = {"Light_Load": 1, "Medium_Load": 2, "Maximum_Load": 3}
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,6 +1,7 @@
 """Computing everything that a report shows, each attribution once."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from darts import TimeSeries
@@ -40,7 +41,7 @@ def summarise_all(
     units = dict.fromkeys(components, units) if isinstance(units, str) else units
     variables, names = Variables(cases, units or {}), name_series(panel, series_names)
     attribution = Attribution.from_cases(ask(reduce="mean"), method)
-    measured, owners = cases.map(measure), attribution.data["series"].values
+    measured, owners = cases.map(partial(measure, variables.ids)), attribution.data["series"].values
 
     def look_closer(row: int, column: int) -> Details:
         series, origin, component = int(owners[row]), measured[row].origin, components[column]

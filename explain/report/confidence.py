@@ -31,7 +31,7 @@ class Confidence:
     reason
         Why the explanation has that verdict.
     agreement
-        The overlap of two methods' effects by variable: 1 if equal, 0 if they share nothing.
+        The overlap of two methods' effects by driver: 1 if equal, 0 if they share nothing.
     unexplained
         The completeness error, as a share of the effects' total size.
     """

@@ -1,4 +1,4 @@
-"""Each variable's effect on a forecast, and what was different about that variable."""
+"""The drivers of a forecast: each one's effect, and what was different about it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,35 +6,33 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from darts_ext.adapters.layout import FUTURE, STATIC, TARGET
+from darts_ext.adapters.layout import FUTURE, STATIC, TARGET, Layout
 from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.durations import TimeUnits
-from darts_ext.explain.report.measurements import Measurements
 from darts_ext.explain.report.wording import percent, plain_name
 from darts_ext.explain.segments import FORECAST_PERIOD, Segment, name_segments
 
-_MEAN = "averaging "
+HISTORY = "recent history"
 
 
 @dataclass(frozen=True)
 class Driver:
-    """One variable's part in the difference between a forecast and its baseline forecast.
+    """One part of the difference between a forecast and its baseline forecast.
 
     Attributes
     ----------
-    name, kind
-        The variable, and its kind as in `Attribution`.
+    name
+        A covariate, or ``"recent history"``.
     effect
-        Its attribution, summed over time, in the target's units.
+        The sum of its inputs' attributions, in the target's units.
     occlusion
-        A second opinion: how far the forecast moves when the variable is taken away whole.
+        A second opinion: how far the forecast moves when those inputs are taken away together.
     share
         The size of `effect` among the sizes of all effects.
     """
 
     name: str
-    kind: str
     effect: float
     occlusion: float
     share: float
@@ -47,11 +45,25 @@ class Driver:
 
 @dataclass(frozen=True)
 class Contrast:
-    """A variable's `value` in some stretch of time, and its `baseline` value, both in words."""
+    """A variable's `value` and its `baseline` value, in words. A static one has no `when`."""
 
+    variable: str
     when: str
     value: str
     baseline: str
+
+
+def group_inputs(layout: Layout) -> tuple[np.ndarray, list[str]]:
+    """Return the driver of each input, as a position in a list of names.
+
+    A model reads a future covariate's past to discount what the target's history already holds:
+    after a hot week, "high load" and "it was hot" cancel. Counted with the covariate, that half
+    would distort its effect, so it goes with the history.
+    """
+    names = np.array([plain_name(name) for name in layout.labels], object)[layout.variable_id]
+    names[(layout.kind == TARGET) | ((layout.kind == FUTURE) & (layout.lag < 0))] = HISTORY
+    ids, found = pd.factorize(names)
+    return ids, found.tolist()
 
 
 class Variables:
@@ -63,6 +75,11 @@ class Variables:
         The forecasts.
     units
         The unit of each variable that has one.
+
+    Attributes
+    ----------
+    ids, names
+        From `group_inputs`.
     """
 
     def __init__(self, cases: Cases, units: Mapping[str, str]) -> None:
@@ -71,83 +88,85 @@ class Variables:
         if unknown := [name for name in units if name not in known]:
             raise ValueError(f"`units` names {unknown}, but the variables are {known}.")
         self.units, self._texts = {name: str(unit) for name, unit in units.items()}, cases.texts
-        ids, self._names = pd.factorize(pd.Index([plain_name(name) for name in layout.labels]))
-        self._ids = ids[layout.variable_id]
-        self._kinds = layout.kind[np.unique(self._ids, return_index=True)[1]].tolist()
+        self.ids, self.names = group_inputs(layout)
         ahead = np.array(cases.function.horizons) - 1 + layout.shape.shift
+        self._ahead = np.isin(layout.lag, ahead) & ~cases[0].hidden.numpy()
         self._segments = name_segments(layout.lags[TARGET], ahead, cases.freq, cases.season_length)
         length = TimeUnits.of(cases.freq).duration(layout.shape.input).removeprefix("1 ")
-        self._history = Segment(f"the last {length}", -layout.shape.input, 0)
-        self._forecast = np.isin(layout.lag, ahead) & (layout.kind == FUTURE)
+        self._window = Segment(f"the last {length}", -layout.shape.input, 0)
 
     def drivers(self, effects: np.ndarray, occlusion: np.ndarray) -> list[Driver]:
-        """Sum two ``(inputs,)`` attributions by variable, largest effect first."""
-        sums, checks = (np.bincount(self._ids, values) for values in (effects, occlusion))
-        shares = np.abs(sums) / (np.abs(sums).sum() or 1)
-        rows = zip(
-            self._names, self._kinds, *np.array([sums, checks, shares]).tolist(), strict=True
-        )
-        return sorted((Driver(*row) for row in rows), key=lambda driver: -driver.share)
+        """Sum ``(inputs,)`` effects by driver, beside ``(drivers,)`` occlusion, largest first."""
+        sums = np.bincount(self.ids, effects)
+        numbers = np.array([sums, occlusion, np.abs(sums) / (np.abs(sums).sum() or 1)]).tolist()
+        drivers = (Driver(*row) for row in zip(self.names, *numbers, strict=True))
+        return sorted(drivers, key=lambda driver: -driver.share)
 
     def contrast(
-        self, name: str, effects: np.ndarray, values: np.ndarray, measured: Measurements
+        self, driver: Driver, effects: np.ndarray, values: np.ndarray, flags: np.ndarray
     ) -> Contrast | None:
-        """Compare a variable with its baseline where most of its effect arises.
+        """Compare a driver's strongest variable with its baseline, where its effect arises.
 
-        `values` is ``(2, inputs)``: the inputs and the baseline's. There is no contrast where the
-        two read the same, or where the values are an encoder's and would mean nothing.
+        `values` is ``(2, inputs)``: the inputs and the baseline's, NaN where they are missing.
+        There is no contrast where the two read the same, or are an encoder's and mean nothing.
         """
-        own = (self._ids == self._names.get_loc(name)) & ~measured.hidden
-        first, layout = int(own.argmax()), self.layout
-        if plain_name(layout.column[first]) != layout.column[first]:
+        layout, pushes = self.layout, np.sign(driver.effect) * effects
+        own = self.ids == self.names.index(driver.name)
+        strongest = int(np.bincount(layout.variable_id, pushes * own).argmax())
+        own &= layout.variable_id == strongest
+        name, first = layout.labels[strongest], int(own.argmax())
+        if plain_name(name) != name:
             return None
-        when, inside = ("", own) if layout.kind[first] == STATIC else self._where(own, effects)
-        gaps = inside & np.isnan(values[0])
-        known = inside & ~np.isnan(values).any(axis=0)
-        if gaps.any() and np.abs(effects[gaps]).sum() > np.abs(effects[known]).sum():
-            return Contrast(when, "partly missing" if known.any() else "missing", "known")
+        when, inside = self._where(own, pushes)
+        gaps, known = inside & np.isnan(values[0]), inside & ~np.isnan(values).any(axis=0)
+        if pushes[gaps].sum() > max(pushes[known].sum(), 0):
+            return Contrast(name, when, "partly missing" if known.any() else "missing", "known")
         if not known.any():
             return None
-        words = self._words(first, *values[:, known], np.nanstd(values[:, own]), measured)
-        return Contrast(when, *words) if words[0].removeprefix(_MEAN) != words[1] else None
+        now, then = values[:, known]
+        value, usual = self._words(first, now, then, float(np.nanstd(values[:, own])), flags[first])
+        if value == usual:
+            return None
+        if np.ptp(now) and not value.startswith("on "):
+            value = f"{'most often' if layout.categorical[first] else 'averaging'} {value}"
+        return Contrast(name, when, value, usual)
+
+    def _where(self, own: np.ndarray, pushes: np.ndarray) -> tuple[str, np.ndarray]:
+        """The narrowest named stretch that holds most of a variable's push, and its inputs."""
+        lags = self.layout.lag
+        if self.layout.kind[own][0] == STATIC:
+            return "", own
+        if lags[own][0] >= 0:
+            return f"in {FORECAST_PERIOD}", own & self._ahead
+
+        def inside(segment: Segment) -> np.ndarray:
+            return own & (lags >= segment.start) & (lags < segment.stop)
+
+        sizes = np.array([pushes[inside(segment)].sum() for segment in self._segments]).clip(0)
+        best = self._segments[sizes.argmax()] if sizes.max() > sizes.sum() / 2 else self._window
+        joint = {"the": "over", "same": "at the"}.get(best.name.split()[0], "from")
+        return f"{joint} {best.name}", inside(best)
 
     def _words(
-        self, index: int, now: np.ndarray, then: np.ndarray, swing: float, measured: Measurements
-    ) -> list[str]:
+        self, index: int, now: np.ndarray, then: np.ndarray, swing: float, is_flag: bool
+    ) -> tuple[str, str]:
         """Two runs of values of the variable to which input `index` belongs."""
         column = self.layout.column[index]
         texts, unit = self._texts.get(column), self.units.get(column, "")
-        if measured.flags[index] and not (texts or unit):
-            return [_on_or_off(run.mean()) for run in (now, then)]
+        if is_flag and not (texts or unit):
+            return _on_or_off(now.mean()), _on_or_off(then.mean())
         if self.layout.categorical[index]:
-            return [_category(run, texts) for run in (now, then)]
+            return _commonest(now, texts), _commonest(then, texts)
         # A difference far below the variable's own swings is not what the model responded to.
         amounts = Amounts.showing(max(abs(now.mean() - then.mean()), swing), now.mean(), unit)
-        return [(_MEAN if np.ptp(now) else "") + amounts(now.mean()), amounts(then.mean())]
-
-    def _where(self, own: np.ndarray, effects: np.ndarray) -> tuple[str, np.ndarray]:
-        """The narrowest named stretch that holds most of a variable's push in its net direction."""
-        lags, sign = self.layout.lag, np.sign(effects[own].sum())
-
-        def push(segment: Segment) -> float:
-            return sign * effects[own & (lags >= segment.start) & (lags < segment.stop)].sum()
-
-        # Models read a known future against its past, so the future is the half to quote.
-        if sign * effects[own & self._forecast].sum() >= abs(effects[own].sum()) / 3:
-            return f"in {FORECAST_PERIOD}", own & self._forecast
-        best = max(self._segments, key=push)
-        if push(best) < sum(max(push(segment), 0) for segment in self._segments) / 2:
-            best = self._history
-        joint = {"the": "over ", "same": "at the "}.get(best.name.split()[0], "from ")
-        return joint + best.name, own & (lags >= best.start) & (lags < best.stop)
+        return amounts(now.mean()), amounts(then.mean())
 
 
 def _on_or_off(share: float) -> str:
     return {0.0: "off", 1.0: "on"}.get(share, f"on {percent(share)} of the time")
 
 
-def _category(codes: np.ndarray, texts: list[str] | None) -> str:
+def _commonest(codes: np.ndarray, texts: list[str] | None) -> str:
     known, counts = np.unique(codes, return_counts=True)
     code = int(known[counts.argmax()])
-    name = str(code) if texts is None else texts[code] if code >= 0 else "a new value"
-    return name if len(known) == 1 else f"most often {name}"
+    return str(code) if texts is None else texts[code] if code >= 0 else "a new value"

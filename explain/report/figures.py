@@ -24,6 +24,7 @@ from darts_ext.adapters.plotting import (
 )
 from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.drivers import Driver
+from darts_ext.explain.report.wording import plain_name
 
 _BASELINE = {"color": "#777777", "linestyle": "--", "linewidth": 1.1}
 _LEGEND = {"frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.4}
@@ -67,7 +68,7 @@ def plot_waterfall(
     moving = [driver for driver in drivers if driver.effect]
     rest = moving[top:] if len(moving) > top + 1 else []
     rows = [(driver.name, driver.effect) for driver in moving[: len(moving) - len(rest)]]
-    rows += [(f"{len(rest)} other variables", sum(driver.effect for driver in rest))] * bool(rest)
+    rows += [(f"{len(rest)} others", sum(driver.effect for driver in rest))] * bool(rest)
     unexplained = ends[1] - ends[0] - sum(effect for _, effect in rows)
     rows += [("unexplained", unexplained)] * bool(amounts.rounded(unexplained))
     effects = np.array([effect for _, effect in rows])
@@ -95,14 +96,10 @@ def plot_waterfall(
     return figure
 
 
-def plot_inputs(
-    data: xr.Dataset, names: Sequence[str], units: Mapping[str, str], top: int
-) -> Figure:
-    """Draw the target and the first `top` of `names`, each over a strip of its effect per step."""
-    component, timed = data["component"].item(), data["kind"] != STATIC
-    target = _target(data)
-    drawable = set(data["label"].values[timed]) - {target}
-    shown = [target, *[name for name in names if name in drawable][:top]]
+def plot_inputs(data: xr.Dataset, units: Mapping[str, str], top: int) -> Figure:
+    """Draw the target and the `top` other inputs, each over a strip of its effect per step."""
+    component, target = data["component"].item(), _target(data)
+    shown = [target, *[name for name in _strongest(data) if name != target][:top]]
     traces = {name: _trace(data, name) for name in shown}
     sizes = np.abs(np.concatenate([trace["attribution"].dropna() for trace in traces.values()]))
     # One huge step, often the last, would otherwise leave every other one white.
@@ -138,6 +135,15 @@ def plot_inputs(
     bar.locator = MaxNLocator(4, symmetric=True)
     figure.legend(handles=line.lines[:2], loc="outside upper right", ncols=2, **_LEGEND)
     return figure
+
+
+def _strongest(data: xr.Dataset) -> list[str]:
+    """The user's own time-varying inputs that have an effect, before or after the origin."""
+    timed = data.isel(input=data["kind"] != STATIC)
+    keys = [timed["label"].values, timed["lag"].values < 0]
+    halves = pd.Series(timed["attribution"].values.ravel()).groupby(keys).sum()
+    sizes = halves.abs().groupby(level=0).sum().sort_values(ascending=False)
+    return [name for name in sizes.index[sizes > 0] if plain_name(name) == name]
 
 
 def _target(data: xr.Dataset) -> str:

@@ -11,7 +11,7 @@ import torch
 from darts_ext.adapters.layout import TARGET
 from darts_ext.adapters.outputs import WIDTH, Output
 from darts_ext.explain.case import Case
-from darts_ext.explain.methods import attribute
+from darts_ext.explain.methods._groups import blend
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +28,10 @@ class Measurements:
     spread
         By component, the range of the target's own recent values that holds that share.
     occlusion
-        ``(components, inputs)``: the effect of taking each variable away whole.
+        ``(components, drivers)``: the effect of taking each driver's inputs away together.
     flags
         ``(inputs,)``: true for covariates that hold only 0 and 1.
-    origin, hidden, baseline, baseline_origins
+    origin, baseline, baseline_origins
         As in `Case`.
     """
 
@@ -41,13 +41,12 @@ class Measurements:
     occlusion: np.ndarray
     flags: np.ndarray
     origin: pd.Timestamp | int
-    hidden: np.ndarray
     baseline: str
     baseline_origins: tuple[pd.Timestamp | int, ...]
 
 
-def measure(case: Case) -> Measurements:
-    """Measure a case that has every horizon of the report."""
+def measure(driver_ids: np.ndarray, case: Case) -> Measurements:
+    """Measure a case that has every horizon of the report, given the driver of each input."""
     layout, components = case.layout, case.function.components
     windows = torch.cat([case.inputs[None], case.baselines])
     forecasts, levels = case.forecast(windows), _interval(case)
@@ -56,6 +55,8 @@ def measure(case: Case) -> Measurements:
         output = Output(case.function.output.likelihood, level)
         columns[name] = _asking(case, output=output).forecast(case.inputs)
 
+    kept = torch.from_numpy(driver_ids != np.unique(driver_ids)[:, None])  # (drivers, inputs)
+    without = blend(_asking(case, reduce="mean"), case.baselines, kept)
     history = pd.DataFrame(layout.split(windows)[TARGET].flatten(0, 1).numpy())
     ranges = history.set_axis(layout.names[TARGET], axis=1).quantile(list(levels or (0.1, 0.9)))
     other_values = ((windows != 0) & (windows != 1) & ~windows.isnan()).any(0).numpy()
@@ -68,10 +69,9 @@ def measure(case: Case) -> Measurements:
         },
         interval=round(levels[1] - levels[0], 6) if levels else None,
         spread=ranges.diff().iloc[1].fillna(0).to_dict(),
-        occlusion=attribute(_asking(case, reduce="mean"), "occlusion", by="variable")[0].numpy(),
+        occlusion=(forecasts[0].mean(0) - without).T.numpy(),
         flags=binary[layout.variable_id] & (layout.kind != TARGET),
         origin=case.origin,
-        hidden=case.hidden.numpy(),
         baseline=case.baseline,
         baseline_origins=case.baseline_origins,
     )

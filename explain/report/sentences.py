@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from darts_ext.adapters.layout import STATIC, TARGET
 from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.confidence import Confidence
 from darts_ext.explain.report.drivers import Contrast, Driver
@@ -83,10 +82,10 @@ def _move(
     size = amounts(abs(driver.effect))
     also = "also " if place == 1 else ""
     action = f"{also}{verb} by {size}" if firm else f"may {also}have {verb} by about {size}"
-    name = f"past {driver.name}" if driver.kind == TARGET else driver.name
     if contrast is None:
-        return f"{action} for {name}"
-    if driver.kind == STATIC:
-        return f"{action} for {name} ({contrast.value} here, unlike other series)"
+        return f"{action} for {driver.name}"
+    if not contrast.when:
+        return f"{action} for {driver.name} ({contrast.value} here, unlike other series)"
+    subject = "" if contrast.variable == driver.name else f"{contrast.variable} was "
     usually = reference.template.format(contrast.baseline)
-    return f"{action} for {name} ({contrast.value} {contrast.when}, {usually})"
+    return f"{action} for {driver.name} ({subject}{contrast.value} {contrast.when}, {usually})"

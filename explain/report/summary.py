@@ -40,7 +40,7 @@ class Summary:
     baseline, baseline_origins
         What the forecast is compared with, and the origins of those windows, in words.
     drivers
-        Every variable's effect on the mean over the steps, largest first.
+        The effect of each covariate and of recent history on the mean forecast, largest first.
     named
         The drivers that the sentences name. An unreliable explanation has none.
     confidence
@@ -103,8 +103,7 @@ class Summary:
 
     def plot_inputs(self, top: int = 3) -> Figure:
         """Draw the target and the `top` other inputs, each over a strip of its signed effect."""
-        names = [driver.name for driver in self.drivers if driver.effect]
-        return figures.plot_inputs(self.attribution.data, names, self._units, top)
+        return figures.plot_inputs(self.attribution.data, self._units, top)
 
 
 def summarise(
@@ -143,7 +142,7 @@ def summarise(
     size = min(max(abs(drivers[0].effect), scale / 10), 10 * smallest)
     amounts = Amounts.showing(size, forecast, variables.units.get(component, ""))
     reference = _reference(measured, freq)
-    contrasts = [(one, variables.contrast(one.name, effects, values, measured)) for one in named]
+    contrasts = [(one, variables.contrast(one, effects, values, measured.flags)) for one in named]
     return Summary(
         series=int(data["series"].values[row]),
         origin=measured.origin,

@@ -50,7 +50,8 @@ def period(times: pd.Index, horizons: list[int], freq: pd.DateOffset | str | int
         return first
     if (np.diff(horizons) > 1).any():
         return f"{len(times)} steps between {first} and {last}"
-    return f"{TimeUnits.of(freq).duration(len(times))} from {first}"
+    length = TimeUnits.of(freq).duration(len(times))
+    return f"{first} to {last}" if "." in length else f"{length} from {first}"
 
 
 def cycle(season_length: int, freq: pd.DateOffset | str | int) -> str:

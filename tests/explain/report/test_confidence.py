@@ -9,7 +9,7 @@ AGREED = [(10, 11), (-5, -5)]
 
 def judged(pairs, error=0.0, width=0.1, **checks):
     total = sum(abs(effect) for effect, _ in pairs)
-    drivers = [Driver("x", "target", *pair, abs(pair[0]) / total) for pair in pairs]
+    drivers = [Driver("x", *pair, abs(pair[0]) / total) for pair in pairs]
     return judge(drivers, error, 0.1, width, **checks)
 
 

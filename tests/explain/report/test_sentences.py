@@ -26,12 +26,32 @@ def test_sentences_give_the_true_effects_in_the_users_units(linear):
 
 
 def test_demo_sentences_name_the_planted_drivers(demo):
-    *_, report = demo
+    data, _, report = demo
     summary = report.forecasts[0]
     effects = {driver.name: driver.effect for driver in summary.named}
     assert effects["holiday"] < 0 and effects["working_day"] < 0
     assert "for holiday (on in the forecast period, usually off)" in " ".join(summary.sentences)
     assert len(summary.sentences) == 3
+    planted = data.effects[0][summary.steps.index]["holiday"].values().mean()
+    assert effects["holiday"] == pytest.approx(planted, rel=0.35)
+
+
+def test_a_covariates_past_is_not_counted_as_its_effect_now(formula_model, noise):
+    heat = noise(["heat"], 204)
+    values = 0 * heat.values()
+    values[-5:] = 2
+    data = noise(["load"], 200), None, heat.with_values(values)
+    model = formula_model(
+        lambda x: 20 * x.future_covariates - 30 * x.historic_future_covariates[:, -1:],
+        6,
+        4,
+        data=data,
+    )
+    assert summary_of(ForecastExplainer(model)).sentences[1:] == [
+        "It lowered the forecast by 60 for recent history (heat was 2.0 over the last hour, "
+        "usually 0.0).",
+        "It also raised it by 40 for heat (2.0 in the forecast period, usually 0.0).",
+    ]
 
 
 def test_methods_that_disagree_in_part_make_the_wording_cautious(explainer_of):
@@ -78,7 +98,9 @@ def test_the_stretch_of_history_that_matters_is_named(formula_model, noise):
     data = load.with_values(values), None, None
     model = formula_model(lambda x: x.past_target[:, -24:-20], 48, 4, data=data)
     text = summary_of(ForecastExplainer(model)).sentences[1]
-    assert text.endswith("for past load (5.0 at the same time yesterday, usually 0.0).")
+    assert text.endswith(
+        "for recent history (load was 5.0 at the same time yesterday, usually 0.0)."
+    )
 
 
 def test_an_effect_of_missing_values_is_not_put_down_to_the_known_ones(formula_model, noise):
@@ -88,7 +110,7 @@ def test_an_effect_of_missing_values_is_not_put_down_to_the_known_ones(formula_m
     values = load.values()
     values[-4:] = np.nan
     summary = summary_of(ForecastExplainer(model), load.with_values(values))
-    assert "(missing over the last 4 hours, usually known)" in summary.sentences[1]
+    assert "(load was missing over the last 4 hours, usually known)" in summary.sentences[1]
     assert summary.missing == pytest.approx(4 / 24)
 
 
