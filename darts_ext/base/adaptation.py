@@ -11,9 +11,9 @@ from torch import Tensor
 
 from darts_ext.adapters.datasets import TrainingWindows, collate, naive_error
 from darts_ext.adapters.schema import Schema
-from darts_ext.base.forecaster import EFFECT_SIZE, Examples
+from darts_ext.base.effect import EFFECT_SIZE
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.preparation import to_rows
+from darts_ext.base.preparation import Examples, to_rows
 
 MAX_REGRESSION_VALUES = 2**25
 MAX_REGRESSION_ROWS = 2**16
@@ -107,7 +107,7 @@ def adapt(module: ForecastModule, survey: Survey) -> None:
         module.forecaster.adapt(examples, [examples])
         return
     schema, shape = survey.schema, sample.windows.shape
-    features = len(schema.past) + len(schema.future) + EFFECT_SIZE
+    features = 2 * (len(schema.past) + len(schema.future)) + EFFECT_SIZE
     size = max(BATCH_VALUES // ((shape.input + shape.output) * features * module.n_targets), 8)
     batches = (
         sample.__getitems__(slice(start, start + size)) for start in range(0, len(sample), size)

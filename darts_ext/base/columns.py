@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from darts_ext.base.gaps import fill_gaps, may_hold
 from darts_ext.base.spec import Spec
+from darts_ext.layers.network import fixed_noise
 
 MAX_EMBEDDING_SIZE = 8
 STATIC_CATEGORY_DROPOUT = 0.2
@@ -56,7 +57,7 @@ class Category(nn.Module):
         self.size = min(max(len(codes) - 1, 1), MAX_EMBEDDING_SIZE)
         self.register_buffer("codes", torch.tensor(codes, dtype=torch.int64), persistent=False)
         self.embedding = nn.Embedding(len(codes) + 1, self.size, padding_idx=0)
-        self.embedding.weight.data.mul_(0.3)
+        self.embedding.weight.data[1:] = 0.5 * fixed_noise(len(codes), self.size)
 
     def forward(self, values: Tensor) -> Tensor:
         """Map `(batch, steps)` to `(batch, steps, size)`."""

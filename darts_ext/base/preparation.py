@@ -1,6 +1,7 @@
 """From raw windows in the user's units to what a network reads."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from darts.utils.data.torch_datasets.utils import PLModuleInput
@@ -41,6 +42,14 @@ class Prepared:
     future: Tensor  # (rows, input + horizon, features)
     static: Tensor  # (rows, features)
     unit: Tensor  # (rows, 1): the training data's spread over the window's, within bounds
+
+
+class Examples(NamedTuple):
+    """Training rows in time order, for what is solved in closed form."""
+
+    inputs: Prepared
+    truth: Tensor  # (rows, horizon), normalised
+    weight: Tensor  # (rows, 1), which also restores each row's scale
 
 
 def to_rows(values: Tensor) -> Tensor:

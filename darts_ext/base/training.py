@@ -12,7 +12,8 @@ LEARNING_RATE = 6e-3
 WEIGHT_DECAY = 0.1
 GRADIENT_CLIP = 1.0
 WARM_UP_SHARE = 0.05
-PASSES, MIN_STEPS, MAX_STEPS = 12, 300, 2000
+MIN_STEPS, MAX_STEPS = 100, 6000
+STEP_GROWTH = 70  # times the square root of the batches in one pass
 ROUNDS, PATIENCE = 20, 5
 
 
@@ -23,7 +24,7 @@ def default_batch_size(components: int) -> int:
 
 def default_budget(batches: int) -> dict[str, int]:
     """Return Trainer arguments for about 20 validated rounds, sized by the data's `batches`."""
-    steps = min(max(PASSES * batches, MIN_STEPS), MAX_STEPS)
+    steps = min(max(round(STEP_GROWTH * math.sqrt(batches)), MIN_STEPS), MAX_STEPS)
     per_epoch = min(batches, steps // ROUNDS)
     return {
         "max_epochs": math.ceil(steps / per_epoch),

@@ -1,24 +1,27 @@
 """The linear path from history to horizon, which starts from a ridge regression."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
-PENALTIES = torch.logspace(-6, 1, 15, dtype=torch.float64)  # relative to the inputs' variance
 FOLDS = 4
 SCORED_ROWS = 512  # per fold
 FULL_STEP_LENGTH = 24
 
 
-def ridge(inputs: Tensor, outputs: Tensor) -> Tensor:
+def ridge(inputs: Tensor, outputs: Tensor, smallest_penalty: float = 1e-6) -> Tensor:
     """Regress `(rows, outputs)` on `(rows, inputs)`, the rows being in time order.
 
-    The penalty is the one with the least absolute error over blocked folds of these rows.
+    The penalty, relative to the inputs' variance, is the one with the least absolute error over
+    blocked folds of these rows.
     """
     folds = list(zip(inputs.chunk(FOLDS), outputs.chunk(FOLDS), strict=True))
     grams = torch.stack([(x.T @ x).double() for x, _ in folds])
     moments = torch.stack([(x.T @ y).double() for x, y in folds])
     gram, moment = grams.sum(dim=0), moments.sum(dim=0)
-    penalties = PENALTIES * gram.diagonal().mean().clamp(min=1e-12)
+    penalties = torch.logspace(math.log10(smallest_penalty), 1, 15, dtype=gram.dtype)
+    penalties *= gram.diagonal().mean().clamp(min=1e-12)
     errors = torch.zeros_like(penalties)
     generator = torch.Generator().manual_seed(0)
     for (x, y), own_gram, own_moment in zip(folds, grams, moments, strict=True):

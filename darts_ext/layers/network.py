@@ -81,3 +81,11 @@ def quiet_linear(in_features: int, out_features: int) -> nn.Linear:
         layer.weight.mul_(0.05)
         layer.bias.zero_()
     return layer
+
+
+def fixed_noise(*shape: int) -> Tensor:
+    """Return normal noise that is the same in every process, whatever its seed.
+
+    What is solved in closed form rests on it, and must agree across distributed ranks.
+    """
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))

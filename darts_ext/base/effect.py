@@ -1,0 +1,77 @@
+"""The covariates' direct effect on the target, which starts from a closed-form solution."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from darts_ext.base.preparation import Examples, Prepared
+from darts_ext.layers.linear import ridge
+from darts_ext.layers.network import Layout, fixed_noise
+
+EFFECT_SIZE = 16
+SMALLEST_PENALTY = 1e-4  # Larger weights would magnify each training step of the hidden layer.
+DELAY_CORRELATION = 0.2
+
+
+class CovariateEffect(nn.Module):
+    """What the covariates add to the target at each step.
+
+    It is a smooth function of that step's future covariates, plus each covariate at the one delay
+    where it shows most. One part grows with the window's spread, and one is fixed in the data's
+    units.
+    """
+
+    delays: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.length, self.horizon, self.shift = layout.input_length, layout.horizon, layout.shift
+        future, count = len(layout.future), len(layout.past) + len(layout.future)
+        self.hidden = nn.Parameter(fixed_noise(future + 1, EFFECT_SIZE) / (future + 1) ** 0.5)
+        self.weight = nn.Parameter(torch.zeros(2, EFFECT_SIZE + future + count))
+        self.register_buffer("delays", torch.zeros(count, dtype=torch.int64))  # 0: none
+
+    def forward(self, inputs: Prepared) -> Tensor:
+        """Return `(rows, input + horizon)`, relative to its mean over the input."""
+        weight = self.weight[0] + self.weight[1] * inputs.unit
+        effect = (self._terms(inputs) * weight[:, None]).sum(dim=-1)
+        return effect - effect[:, : self.length].mean(dim=1, keepdim=True)
+
+    def adapt(self, examples: Examples) -> float:
+        """Regress what the history misses of the target on what it misses of each term.
+
+        Returns the share of the history's absolute error that this removes.
+        """
+        inputs, truth, weight = examples
+        carried = ridge(inputs.history * weight, truth * weight)
+        missed = (truth - inputs.history @ carried) * weight
+        self._find_delays(inputs, missed[:, 0])
+        terms = self._terms(inputs).transpose(1, 2)
+        terms = terms - terms[..., : self.length].mean(dim=-1, keepdim=True)
+        news = (terms[..., self.length :] - terms[..., : self.length] @ carried).transpose(1, 2)
+        news = torch.cat([news, news * inputs.unit[..., None]], dim=-1) * weight[..., None]
+        news, missed = news.flatten(0, 1), missed.reshape(-1, 1)
+        solution = ridge(news, missed, SMALLEST_PENALTY)
+        self.weight.copy_(solution.view(2, -1))
+        return float(1 - (missed - news @ solution).abs().sum() / missed.abs().sum())
+
+    def _find_delays(self, inputs: Prepared, missed: Tensor) -> None:
+        """Find each covariate's recent step that best tells the first forecast step's error."""
+        history = torch.cat([inputs.past, inputs.future[:, : self.length]], dim=-1)
+        recent = history[:, self.length // 2 :].flip(1)
+        recent, missed = (functional.normalize(x - x.mean(dim=0), dim=0) for x in (recent, missed))
+        strength, back = torch.einsum("r,rsf->sf", missed, recent).abs().max(dim=0)
+        self.delays.copy_(torch.where(strength > DELAY_CORRELATION, back + 1 + self.shift, 0))
+
+    def _terms(self, inputs: Prepared) -> Tensor:
+        """Return the terms that the effect is linear in, `(rows, steps, terms)`."""
+        smooth = functional.silu(inputs.future @ self.hidden[1:] + self.hidden[0])
+        past = functional.pad(inputs.past, (0, 0, 0, self.horizon))
+        covariates = torch.cat([past, inputs.future], dim=-1)
+        # Delays count steps in time, while the timeline leaves out those that a shift skips.
+        step = torch.arange(self.length + self.horizon, device=self.delays.device)[:, None]
+        time = step + self.shift * (step >= self.length) - self.delays
+        ahead = time >= self.length
+        held = (self.delays > 0) & (time >= 0) & (~ahead | (time >= self.length + self.shift))
+        source = ((time - self.shift * ahead) * held).expand_as(covariates)
+        return torch.cat([smooth, inputs.future, covariates.gather(1, source) * held], dim=-1)
