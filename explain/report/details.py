@@ -63,7 +63,7 @@ def examine(
     inside = internals(cases) if has_internals(cases) else None
     agreements = {}
     if attended:
-        agreements["attention"] = float(attended.agreement(attribution).iloc[0, 0])
+        agreements["attention"] = attended.agreement(attribution).to_numpy().item()
     if inside and inside.selection is not None:
         agreements["selection"] = float(inside.selection_agreement(attribution).iloc[0])
     scores = faithfulness(cases, [attribution, occlusion])
@@ -74,5 +74,5 @@ def examine(
         attended,
         inside,
         agreements,
-        beats_random=not scores.loc[attribution.method, "vs_random"] < 1,
+        beats_random=not scores["vs_random"][attribution.method] < 1,
     )

@@ -26,7 +26,7 @@ from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.drivers import Driver
 from darts_ext.explain.report.wording import plain_name
 
-_BASELINE = {"color": "#777777", "linestyle": "--", "linewidth": 1.1}
+_BASELINE = {"color": "#777777", "linestyle": "--", "linewidth": 1.1, "zorder": 1.5}
 _LEGEND = {"frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.4}
 _GRID = "#e8e8e8"
 _ROUND = [1, 2, 5, 10]
@@ -109,7 +109,7 @@ def plot_inputs(data: xr.Dataset, units: Mapping[str, str], top: int) -> Figure:
     figure, panels = new_figure(
         2 * len(shown), size=size, sharex=True, height_ratios=[4, 1] * len(shown)
     )
-    figure.get_layout_engine().set(h_pad=0.02, hspace=0)
+    figure.set_layout_engine("constrained", h_pad=0.02, hspace=0)
     for (name, trace), (line, strip) in zip(traces.items(), panels.reshape(-1, 2), strict=True):
         line.plot(trace["value"], color=ACTUAL, linewidth=1.1, zorder=3, label="this window")
         line.plot(trace["baseline_value"], label="baseline", **_BASELINE)

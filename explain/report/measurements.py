@@ -58,7 +58,7 @@ def measure(driver_ids: np.ndarray, case: Case) -> Measurements:
     kept = torch.from_numpy(driver_ids != np.unique(driver_ids)[:, None])  # (drivers, inputs)
     without = blend(_asking(case, reduce="mean"), case.baselines, kept)
     history = pd.DataFrame(layout.split(windows)[TARGET].flatten(0, 1).numpy())
-    ranges = history.set_axis(layout.names[TARGET], axis=1).quantile(list(levels or (0.1, 0.9)))
+    ranges = history.quantile(list(levels or (0.1, 0.9)))
     other_values = ((windows != 0) & (windows != 1) & ~windows.isnan()).any(0).numpy()
     binary = np.bincount(layout.variable_id, other_values) == 0
     table = torch.stack(list(columns.values()), -1).numpy()  # (horizons, components, columns)
@@ -68,7 +68,7 @@ def measure(driver_ids: np.ndarray, case: Case) -> Measurements:
             for place, name in enumerate(components)
         },
         interval=round(levels[1] - levels[0], 6) if levels else None,
-        spread=ranges.diff().iloc[1].fillna(0).to_dict(),
+        spread=dict(zip(layout.names[TARGET], ranges.diff().iloc[1].fillna(0), strict=True)),
         occlusion=(forecasts[0].mean(0) - without).T.numpy(),
         flags=binary[layout.variable_id] & (layout.kind != TARGET),
         origin=case.origin,

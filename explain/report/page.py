@@ -15,7 +15,7 @@ from darts_ext.explain.report.wording import cycle, percent, plain_name, signifi
 
 PHONE_INCHES = 4.6  # a phone shows 10-point text at this width at about 10 pixels
 # Outlines need no font on the reader's machine, and a fixed salt makes the page repeatable.
-_SVG = {"svg.fonttype": "path", "svg.hashsalt": "darts-ext", "svg.image_inline": True}
+_SVG: Any = {"svg.fonttype": "path", "svg.hashsalt": "darts-ext", "svg.image_inline": True}
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),

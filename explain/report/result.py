@@ -75,8 +75,11 @@ class Report:
     def __repr__(self) -> str:
         shown = [one for one in self.forecasts if one.details]
         texts = ["\n".join([f"{one.heading}:", *one.sentences]) for one in shown]
-        hidden = len(self.forecasts) - len(shown)
-        return "\n\n".join(texts + [f"... and {hidden:,} more in `.forecasts`."] * bool(hidden))
+        if hidden := len(self.forecasts) - len(shown):
+            texts.append(f"... and {hidden:,} more in `.forecasts`.")
+        if self.health:
+            texts += [f"Health check: {finding.summary}" for finding in self.health.findings]
+        return "\n\n".join(texts)
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.
