@@ -139,7 +139,7 @@ def main() -> None:
                 measure(name, port, jobs, 1, max(args.requests // 16, 1))
                 measure(name, port, jobs, CLIENTS, args.requests)
                 if not options:
-                    with explaining(port, jobs[0][0]):
+                    with explaining(port, jobs[-1][0]):
                         measure("default, while explaining", port, jobs, CLIENTS, args.requests)
 
 

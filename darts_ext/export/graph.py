@@ -1,5 +1,6 @@
 """Tracing a fitted module, from raw windows to forecasts in the user's units."""
 
+import copy
 import sys
 import warnings
 from typing import Any
@@ -39,7 +40,7 @@ def trace(module: ForecastModule, **options: Any) -> onnx.ModelProto:
     Parameters
     ----------
     module
-        A fitted module, which is put in eval mode.
+        A fitted module. It is left as it is, and its weights are exported as float32.
     **options
         Further arguments of `torch.onnx.export`.
     """
@@ -48,7 +49,7 @@ def trace(module: ForecastModule, **options: Any) -> onnx.ModelProto:
     batch = torch.export.Dim("batch")
     with warnings.catch_warnings(action="ignore"):  # They concern the exporter's own internals.
         program = torch.onnx.export(
-            Graph(module).eval(),
+            Graph(copy.deepcopy(module).float().cpu()).eval(),
             kwargs={"inputs": example},
             input_names=list(example),
             output_names=[OUTPUT],

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from darts import TimeSeries
 from fastapi import Response
 from litserve import LitAPI
+from tqdm import tqdm
 
 from darts_ext.base.model import BaseModel
 from darts_ext.explain import ForecastExplainer
@@ -34,6 +36,7 @@ class ModelAPI(LitAPI):
 
     def setup(self, device: str) -> None:
         torch.set_num_threads(self.threads)
+        tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a stopped worker leaks.
         self.model = BaseModel.load(self.path, pl_trainer_kwargs={"accelerator": device})
         self.columns = input_columns(self.model)
 

@@ -46,11 +46,10 @@ def unguided(tiny, leak):
     return fit(tiny(**STEPS), leak)
 
 
-def test_guidance_removes_a_shortcut_and_lowers_the_error_without_it(tiny, model_class, leak):
-    (plain_reliance, plain_error), (reliance, error) = (
-        reliance_and_error(fit(tiny(model_class, **STEPS, spurious=marked), leak), leak)
-        for marked in (None, ["hint"])
-    )
+def test_guidance_removes_a_shortcut_and_lowers_the_later_error(tiny, model_class, unguided, leak):
+    guided = fit(tiny(model_class, **STEPS, spurious=["hint"]), leak)
+    reliance, error = reliance_and_error(guided, leak)
+    plain_reliance, plain_error = reliance_and_error(unguided, leak)
     assert reliance < 0.1 * plain_reliance
     assert error < 0.8 * plain_error
 

@@ -10,7 +10,7 @@ import onnx
 import pandas as pd
 import pytest
 import torch
-from darts.utils.likelihood_models import GaussianLikelihood
+from darts.utils.likelihood_models import GaussianLikelihood, QuantileRegression
 from darts.utils.onnx import run_onnx_prediction
 from onnxruntime import InferenceSession
 
@@ -47,6 +47,9 @@ def data(inputs, edited):
 @pytest.fixture(scope="module")
 def model(tiny, model_class, data):
     options = {"categorical_covariates": ["wind"], "known_ahead": {"heat": 2}, "season_length": 6}
+    if model_class is LongHorizonTransformerModel:
+        options["likelihood"] = QuantileRegression([0.05, 0.25, 0.5, 0.75, 0.95])
+        options["pl_trainer_kwargs"] = {"precision": "64-true"}
     return tiny(model_class, (18, 4), hidden_size=32, **options).fit(**data)
 
 
