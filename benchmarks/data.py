@@ -139,6 +139,20 @@ def _heart_rate(folder: Path) -> Task:
     return _single(pd.read_csv(folder / "heart_rate.csv"), (60, 10, 1))
 
 
+def _bursts(folder: Path) -> Task:
+    """Simulate 15-minute data: daily and weekly cycles, and bursts that ring on for hours."""
+    rng, steps = np.random.default_rng(0), np.arange(20_000)
+    cycles = np.sin(2 * np.pi * steps / 96) * (1 + 0.5 * np.sin(2 * np.pi * steps / 672))
+    values = cycles + 0.2 * rng.standard_normal(len(steps))
+    for period in (3, 7, 15, 40):
+        age = np.arange(12 * period)
+        onsets = (rng.random(len(steps)) < 1 / 400) * rng.uniform(1, 3, len(steps))
+        ringing = np.exp(-age / (3 * period)) * np.cos(2 * np.pi * age / period)
+        values += np.convolve(onsets, ringing)[: len(steps)]
+    times = pd.date_range("2024-01-01", periods=len(steps), freq="15min")
+    return _single(pd.DataFrame({"signal": values}, times), (672, 24, 96))
+
+
 TASKS: dict[str, Callable[[Path], Task]] = {
     **{
         f"{name}-{horizon}": partial(_ett, name, horizon)
@@ -154,4 +168,5 @@ TASKS: dict[str, Callable[[Path], Task]] = {
     "air_passengers": _air_passengers,
     "machine_temperature": _machine_temperature,
     "heart_rate": _heart_rate,
+    "bursts": _bursts,
 }

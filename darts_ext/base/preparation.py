@@ -16,7 +16,7 @@ from darts_ext.layers.network import Variable
 SPREAD_FLOOR = 0.2  # of a typical error, so that a flat window still has a scale
 GAUSSIAN_RATIO = 1.25  # of standard deviation to mean deviation
 COMPONENT_FEATURES = 4
-LEVEL_NOISE = 0.5  # in training, so that an exact level cannot stand in for the date
+LEVEL_NOISE = 1.0  # in training, so that an exact level cannot stand in for the date
 
 
 @dataclass
