@@ -11,6 +11,7 @@ from darts_ext.layers.network import Layout, fixed_noise
 EFFECT_SIZE = 16
 SMALLEST_PENALTY = 1e-4  # Larger weights would magnify each training step of the hidden layer.
 DELAY_CORRELATION = 0.2
+RARE_FLAG = 2.0  # standard deviations; a flag that is set on under a fifth of the steps
 
 
 class CovariateEffect(nn.Module):
@@ -22,6 +23,7 @@ class CovariateEffect(nn.Module):
     """
 
     delays: Tensor
+    curved: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -30,6 +32,7 @@ class CovariateEffect(nn.Module):
         self.hidden = nn.Parameter(fixed_noise(future + 1, EFFECT_SIZE) / (future + 1) ** 0.5)
         self.weight = nn.Parameter(torch.zeros(2, EFFECT_SIZE + future + count))
         self.register_buffer("delays", torch.zeros(count, dtype=torch.int64))  # 0: none
+        self.register_buffer("curved", torch.ones(future, 1))
 
     def forward(self, inputs: Prepared) -> Tensor:
         """Return `(rows, input + horizon)`, relative to its mean over the input."""
@@ -43,6 +46,10 @@ class CovariateEffect(nn.Module):
         Returns the share of the history's absolute error that this removes.
         """
         inputs, truth, weight = examples
+        # Data says nothing of a curve between a rare flag's two values, so its effect is linear.
+        future = inputs.future.flatten(0, 1)
+        flag = ((future == future.amin(dim=0)) | (future == future.amax(dim=0))).all(dim=0)
+        self.curved[:, 0] = ~(flag & (future.abs().amax(dim=0) > RARE_FLAG))
         carried = ridge(inputs.history * weight, truth * weight)
         missed = (truth - inputs.history @ carried) * weight
         self._find_delays(inputs, missed[:, 0])
@@ -65,7 +72,7 @@ class CovariateEffect(nn.Module):
 
     def _terms(self, inputs: Prepared) -> Tensor:
         """Return the terms that the effect is linear in, `(rows, steps, terms)`."""
-        smooth = functional.silu(inputs.future @ self.hidden[1:] + self.hidden[0])
+        smooth = functional.silu(inputs.future @ (self.hidden[1:] * self.curved) + self.hidden[0])
         past = functional.pad(inputs.past, (0, 0, 0, self.horizon))
         covariates = torch.cat([past, inputs.future], dim=-1)
         # Delays count steps in time, while the timeline leaves out those that a shift skips.
