@@ -39,7 +39,8 @@ def to_onnx(
 def package(model: "BaseModel", graph: onnx.ModelProto, precision: str, dtype: str) -> bytes:
     """Return the contents of the file for a model's traced graph."""
     proto = finish(PRECISIONS[precision](copy.deepcopy(graph)), dtype)
-    Metadata(model.schema, model._reach(model.schema), precision).write(proto, model.model)
+    schema = model.model.spec.schema
+    Metadata(schema, model._reach(schema), precision).write(proto, model.model)
     contents = proto.SerializeToString()
     # An operator that the runtime lacks should fail here, and not where the file is deployed.
     InferenceSession(contents, providers=["CPUExecutionProvider"])

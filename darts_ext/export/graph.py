@@ -47,6 +47,7 @@ def trace(module: ForecastModule, **options: Any) -> onnx.ModelProto:
     # A batch of 0 or 1 would be taken for a constant.
     example = {name: torch.zeros(3, *shape).double() for name, shape in _shapes(module).items()}
     batch = torch.export.Dim("batch")
+    options.setdefault("verbose", False)
     with warnings.catch_warnings(action="ignore"):  # They concern the exporter's own internals.
         program = torch.onnx.export(
             Graph(copy.deepcopy(module).float().cpu()).eval(),
@@ -58,7 +59,7 @@ def trace(module: ForecastModule, **options: Any) -> onnx.ModelProto:
             custom_translation_table={torch.ops.aten.softplus.default: _softplus},
             # The optimiser drops an added constant under 1e-8, which matters in small units.
             optimize=False,
-            **{"verbose": False} | options,
+            **options,
         )
     assert program is not None
     model = program.model
@@ -97,7 +98,10 @@ def finish(proto: onnx.ModelProto, dtype: str) -> onnx.ModelProto:
 
 def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     """Spell softplus out, since ONNX Runtime has none for the float64 that likelihoods read."""
-    zero, one, far, scale = (op.CastLike(float(c), x) for c in (0, 1, -15, beta))
+    zero, one, far, scale = (
+        op.CastLike(op.Constant(value_float=float(c)), x)
+        for c in (0, 1, -15, beta)  # type: ignore[type-var]
+    )
     x = op.Mul(x, scale)
     small = op.Exp(op.Neg(op.Abs(x)))
     plain = op.Add(op.Max(x, zero), op.Log(op.Add(one, small)))

@@ -16,7 +16,7 @@ Data = tuple[TimeSeries, TimeSeries | None, TimeSeries | None]
 
 def input_columns(model: BaseModel) -> dict[str, list[str]]:
     """Return the columns that a request must hold. The model adds its encoders' own."""
-    schema, (past, future) = model.schema, model.encoders.components
+    schema, (past, future) = model.model.spec.schema, model.encoders.components
     return {
         "series": schema.target,
         "past_covariates": [name for name in schema.past if name not in past],
@@ -134,17 +134,17 @@ def _times(field: str, index: list[Any]) -> pd.Index:
 
 def _regular(field: str, times: pd.Index, freq: Any) -> pd.Index:
     """Return the times with their frequency. `freq` serves those too few to show one."""
-    dated = isinstance(times, pd.DatetimeIndex)
-    if freq is not None and dated == isinstance(freq, int):
+    if freq is not None and isinstance(times, pd.DatetimeIndex) == isinstance(freq, int):
         raise ValueError(f"`{field}.index` must hold the same kind of times as `series.index`.")
+    grid: pd.Index | None = None
     if times.is_monotonic_increasing and times.is_unique:
-        if dated and (freq := times.inferred_freq or freq):
-            grid = pd.date_range(times[0], periods=len(times), freq=freq)
-        elif not dated:
+        if not isinstance(times, pd.DatetimeIndex):
             first, step = int(times[0]), int(times[1] - times[0]) if len(times) > 1 else freq or 1
             grid = pd.RangeIndex(first, first + len(times) * step, step)
-        if (freq or not dated) and grid.equals(times):
-            return grid
+        elif freq := times.inferred_freq or freq:  # type: ignore[attr-defined]
+            grid = pd.date_range(times[0], periods=len(times), freq=freq)
+    if grid is not None and grid.equals(times):
+        return grid
     raise ValueError(
         f"`{field}.index` must rise in equal steps, at least three of them. Sort it, and send a "
         "missing step as a row of nulls, as `DataFrame.asfreq` makes."

@@ -103,7 +103,7 @@ def build_server(path: Path, settings: Settings) -> litserve.LitServer:
             "output_chunk_shift": int(model.output_chunk_shift),
             "max_steps": int(max_steps),
             "columns": input_columns(model),
-            "categories": model.schema.categories,
+            "categories": model.model.spec.schema.categories,
         },
     )
     server.app.add_exception_handler(RequestValidationError, refuse_malformed)
