@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint typecheck
+.PHONY: demo test lint typecheck tree
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/quickstart.py
@@ -10,15 +10,18 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: $(INSTALLED)
+lint: tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
-# mypy does not follow the package-dir mapping, so it reads the tree as it is installed.
-typecheck: $(INSTALLED)
+typecheck: tree
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy darts_ext
+
+# Neither mypy nor import-linter follows the package-dir mapping, so they read the installed layout.
+tree: $(INSTALLED)
 	rm -rf build/tree && mkdir -p build/tree
 	cp -Rp darts_ext build/tree && cp -Rp adapters explain build/tree/darts_ext
-	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy darts_ext
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
