@@ -98,10 +98,8 @@ def finish(proto: onnx.ModelProto, dtype: str) -> onnx.ModelProto:
 
 def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
     """Spell softplus out, since ONNX Runtime has none for the float64 that likelihoods read."""
-    zero, one, far, scale = (
-        op.CastLike(op.Constant(value_float=float(c)), x)
-        for c in (0, 1, -15, beta)  # type: ignore[type-var]
-    )
+    numbers: list[Any] = [op.Constant(value_float=float(c)) for c in (0, 1, -15, beta)]
+    zero, one, far, scale = (op.CastLike(number, x) for number in numbers)
     x = op.Mul(x, scale)
     small = op.Exp(op.Neg(op.Abs(x)))
     plain = op.Add(op.Max(x, zero), op.Log(op.Add(one, small)))
