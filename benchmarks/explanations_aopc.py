@@ -16,6 +16,7 @@ from darts_ext.explain.faithfulness import faithfulness
 from darts_ext.explain.rules import WITHHELD_BELOW, local_rules
 
 _METHODS = ("integrated_gradients", "occlusion", "shapley")
+_TASKS = ["bike", "NP", "machine_temperature"]
 
 
 def fit(name: str, folder: str) -> FusionTransformerModel:
@@ -61,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of the downloaded files")
     parser.add_argument("--cache", help="a folder for models and results, to resume from")
-    parser.add_argument("--tasks", nargs="+", choices=list(TASKS), default=["bike", "NP", "steel"])
+    parser.add_argument("--tasks", nargs="+", choices=list(TASKS), default=_TASKS)
     parser.add_argument("--origins", type=int, default=30)
     given = parser.parse_args()
     memory, tables, notes = Memory(given.cache, verbose=0), {}, []

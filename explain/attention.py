@@ -161,16 +161,27 @@ def _project(weights: Tensor, inside: Internals) -> Tensor:
 def _label(case: Case, inside: Internals) -> dict[str, Any]:
     start, stop = _spans(inside).cpu().T
     first = probing.lags_of(case, start)
-    uniform = _project(torch.ones(1, 1, len(start)), replace(inside, step_salience=None))[0, 0]
     coords = {
         "layer": 1 + np.arange(len(inside.attention)),
         "start": ("token", first),
         "stop": ("token", first + (stop - start).numpy()),
         "lag": probing.lags_of(case, torch.arange(int(stop.max()))),
-        "uniform": ("lag", uniform.numpy() / float(uniform.sum())),
+        "uniform": ("lag", _uniform(case, inside)),
     }
     horizons = {"horizon": np.add(probing.first_pass_steps(case), 1)}
     return coords | horizons if inside.queries_are_horizons else coords
+
+
+def _uniform(case: Case, inside: Internals) -> np.ndarray:
+    """Each step's share if every query attended evenly to the tokens that it may see."""
+    start = _spans(inside).cpu()[:, 0]
+    visible = torch.ones(1, len(start))
+    if inside.queries_are_horizons:
+        queries = case.layout.shape.input + torch.tensor(probing.first_pass_steps(case))
+        visible = (start <= queries[:, None]).float()
+    tokens = (visible / visible.sum(-1, keepdim=True)).mean(0)
+    steps = _project(tokens[None, None], replace(inside, step_salience=None))[0, 0]
+    return (steps / steps.sum()).numpy()
 
 
 def _spans(inside: Internals) -> Tensor:

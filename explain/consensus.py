@@ -109,4 +109,6 @@ def _attended(attention: Attention, rows: np.ndarray, table: pd.DataFrame) -> pd
     lags, weights = attention.data["lag"].values, attention.by_step().to_numpy()[rows]
     inside = (lags >= spans[:, :1]) & (lags < spans[:, 1:])
     excess = weights / weights.sum(axis=1, keepdims=True) - attention.data["uniform"].values
-    return pd.Series((excess * inside).sum(axis=1) > 0, dtype="boolean").where(inside.any(axis=1))
+    return pd.Series((excess * inside).sum(axis=1) > 0, dtype="boolean").where(
+        pd.Series(inside.any(axis=1))
+    )

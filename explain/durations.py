@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
@@ -38,7 +39,7 @@ class TimeUnits:
     @classmethod
     def of(cls, freq: pd.DateOffset | str | int) -> "TimeUnits":
         """Return the units for a `TimeSeries.freq`."""
-        if pd.api.types.is_integer(freq):
+        if isinstance(freq, int | np.integer):
             return cls({"step": 1})
         offset = to_offset(freq)
         if isinstance(offset, pd.offsets.Tick):

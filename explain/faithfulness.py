@@ -141,7 +141,7 @@ def _given(sizes: pd.DataFrame, case: Case) -> np.ndarray:
             f"One of `attributions` lacks series {case.series} at {case.origin}. Compute them with "
             "the same data and `origins`."
         )
-    return sizes.loc[case.series, case.origin].to_numpy()
+    return sizes.to_numpy()[sizes.index.get_loc((case.series, case.origin))]
 
 
 def _sizes(attribution: Attribution, cases: Cases) -> pd.DataFrame:
@@ -158,7 +158,7 @@ def _sizes(attribution: Attribution, cases: Cases) -> pd.DataFrame:
 
 def _summarise(curves: xr.Dataset) -> Faithfulness:
     areas = curves["removed"].mean("share")
-    each = areas.mean("filling").to_pandas()  # (cases, methods)
+    each = pd.DataFrame(areas.mean("filling").values, columns=curves["method"].to_index())
     aopc, gap = each.mean(), float(curves["gap"].mean())
     margin = each.sem() * stats.t.ppf(0.975, len(each) - 1)
     columns = {
@@ -167,10 +167,10 @@ def _summarise(curves: xr.Dataset) -> Faithfulness:
         "high": aopc + margin,
         "vs_random": aopc / (aopc["random"] if aopc["random"] > 1e-9 * gap else np.nan),
         "normalised": aopc / (gap or np.nan),
-        "sufficiency": curves["kept"].mean(("case", "filling", "share")).to_pandas(),
-        "cumulative": curves["cumulative"][..., -1].mean(("case", "filling")).to_pandas(),
+        "sufficiency": curves["kept"].mean(("case", "filling", "share")).to_series(),
+        "cumulative": curves["cumulative"][..., -1].mean(("case", "filling")).to_series(),
     }
-    alone = areas.mean("case").to_pandas().T.add_prefix("aopc_")
+    alone = areas.mean("case").to_series().unstack("filling", sort=False).add_prefix("aopc_")
     table = Faithfulness(pd.DataFrame(columns).join(alone))
     table.curves = curves
     return table

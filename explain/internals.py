@@ -114,7 +114,7 @@ class ModelInternals:
         component
             By default the first.
         """
-        return internals_plots.plot_internals(self.data, list(self.data), case, component)
+        return internals_plots.plot_internals(self.data, list(map(str, self.data)), case, component)
 
     def plot_gates(self, case: int = 0, component: str | None = None) -> Figure:
         """Draw the gate weights over time. The arguments are those of `plot`."""
@@ -177,7 +177,7 @@ def _label(case: Case, inside: Internals) -> dict[str, Any]:
     for part, variables in inside.selection_variables.items():
         known = dict(zip(layout.variables, layout.labels, strict=True))
         labels = zip(variables, unique_labels(variables), strict=True)
-        coords[f"{part}_variable"] = [known.get(tuple(key), own) for key, own in labels]
+        coords[f"{part}_variable"] = [known.get((kind, name), own) for (kind, name), own in labels]
         coords[f"{part}_lag"] = lags[part]
     if inside.gates is not None:
         coords["kernel_size"] = list(inside.kernel_sizes)

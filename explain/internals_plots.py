@@ -22,11 +22,11 @@ def plot_attention(data: xr.Dataset) -> Figure:
     per_horizon = data.sizes.get("horizon", 0) > 1
     size = (9, 5.6 if per_horizon else 3.2)
     figure, panels = new_figure(1 + per_horizon, size=size, sharex=True, squeeze=False)
-    axes, steps = panels[0, 0], data["step_weight"].to_pandas()
-    lags = pd.RangeIndex(steps.columns.min(), steps.columns.max() + 1)
+    axes, steps = panels[0, 0], _frame(data["step_weight"])
+    lags = np.arange(data["lag"].values[0], data["lag"].values[-1] + 1)
     for layer, weights in steps.reindex(columns=lags).iterrows():
         axes.plot(lags, weights, drawstyle="steps-mid", linewidth=1, label=f"layer {layer}")
-    even = data["uniform"].to_pandas().reindex(lags) * steps.sum(axis=1).mean()
+    even = data["uniform"].to_series().reindex(lags) * steps.sum(axis=1).mean()
     axes.plot(lags, even, ":", drawstyle="steps-mid", color=plotting.ACTUAL, label="if uniform")
     axes.axvline(-0.5, color=plotting.ACTUAL, linewidth=0.8)
     axes.set(ylabel="attention per step", ylim=(0, None), xmargin=0)
@@ -106,7 +106,7 @@ def _draw_frequencies(axes: Axes, one: xr.Dataset, history: xr.Dataset) -> None:
 
 
 def _draw_selection(axes: Axes, one: xr.Dataset, history: xr.Dataset) -> None:
-    parts = [one[name].to_pandas() for name in ("past_selection", "future_selection")]
+    parts = [_frame(one[name]) for name in ("past_selection", "future_selection")]
     grid = pd.concat(parts).T
     grid = grid.loc[grid.mean(axis=1).nlargest(_MOST_BARS).index]
     draw_heat(axes, grid, False, "weight")
@@ -114,7 +114,12 @@ def _draw_selection(axes: Axes, one: xr.Dataset, history: xr.Dataset) -> None:
 
 
 def _draw_static(axes: Axes, one: xr.Dataset, history: xr.Dataset) -> None:
-    draw_bars(axes, one["static_selection"].to_pandas().iloc[0].nlargest(5), signed=False)
+    draw_bars(axes, _frame(one["static_selection"]).iloc[0].nlargest(5), signed=False)
+
+
+def _frame(array: xr.DataArray) -> pd.DataFrame:
+    rows, columns = (array[dim].to_index() for dim in array.dims)
+    return pd.DataFrame(array.values, rows, columns)
 
 
 def _name(data: xr.Dataset) -> str:

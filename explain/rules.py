@@ -124,8 +124,9 @@ def local_rules(
 
 def _fit(values: np.ndarray, forecasts: np.ndarray, preferred: np.ndarray) -> Line | Tree:
     """The surrogate that speaks of a preferred feature, else the one that fits better."""
+    fits: list[Line | Tree] = [Line.fit(values, forecasts, preferred), Tree.fit(values, forecasts)]
     return max(
-        (Line.fit(values, forecasts, preferred), Tree.fit(values, forecasts)),
+        fits,
         key=lambda fit: (
             preferred[fit.columns].any(),
             round(r2_score(forecasts, fit.predict(values)), 2),

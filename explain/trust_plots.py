@@ -21,7 +21,7 @@ def plot_curves(curves: xr.Dataset) -> Figure:
     shares = np.append(0, curves["share"])
     for axes, filling in zip(panels[0], curves["filling"].values, strict=True):
         for index, method in enumerate(curves["method"].values):
-            each = removed.sel({"filling": filling, "method": method}).to_pandas()
+            each = pd.DataFrame(removed.sel({"filling": filling, "method": method}).values)
             mean, error = each.mean(), each.sem()
             style = {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4}
             style = {"color": plotting.MUTED, "linestyle": "--"} if method == "random" else style
