@@ -7,6 +7,7 @@ from torch.nn import functional
 from darts_ext.base.preparation import Frame
 
 MAX_CALIBRATION = 5.0
+WINDOWS_TO_NARROW = 100  # A few calm windows are no reason for more confidence.
 
 
 class QuantileOutput(nn.Module):
@@ -60,12 +61,11 @@ class QuantileOutput(nn.Module):
         """
         median = output[..., self.median, None]
         ratios = ((truth[..., None] - median) / (output - median)).flatten(0, 1).float()
+        least = 1 / MAX_CALIBRATION if len(truth) >= WINDOWS_TO_NARROW else 1.0
         for index, level in enumerate(self.levels.tolist()):
             if index != self.median:
                 stretch = ratios[..., index].nanquantile(max(level, 1 - level), dim=0)
-                self.calibration[:, index] = stretch.nan_to_num(1.0).clamp(
-                    1 / MAX_CALIBRATION, MAX_CALIBRATION
-                )
+                self.calibration[:, index] = stretch.nan_to_num(1.0).clamp(least, MAX_CALIBRATION)
 
     def sample(self, quantiles: Tensor) -> Tensor:
         """Draw a value by interpolating in the log-odds, which gives exponential tails."""
