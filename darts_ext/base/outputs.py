@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from darts_ext.base.preparation import Frame
 
+MAX_CONCENTRATION = 1e6  # Beyond it, a Beta's density loses its digits.
+
 
 def _unsoftplus(positive: Tensor) -> Tensor:
     """Undo the softplus that a Darts likelihood is about to apply."""
@@ -29,22 +31,36 @@ def _spread(raw: Tensor, frame: Frame) -> Tensor:
     return _unsoftplus(frame.spread * functional.softplus(raw))
 
 
-def _magnitude(raw: Tensor, frame: Frame) -> Tensor:
-    """A positive size that follows the location, and stays above zero by a smooth floor."""
+def _positive(raw: Tensor, frame: Frame) -> Tensor:
+    """The location, kept above zero by a smooth floor."""
     floor = 0.1 * frame.spread
-    return _unsoftplus(floor * functional.softplus(_location(raw, frame) / floor).clamp(min=1e-6))
+    return floor * functional.softplus(_location(raw, frame) / floor).clamp(min=1e-6)
+
+
+def _magnitude(raw: Tensor, frame: Frame) -> Tensor:
+    return _unsoftplus(_positive(raw, frame))
 
 
 def _rate(raw: Tensor, frame: Frame) -> Tensor:
-    return _unsoftplus(1 / functional.softplus(_magnitude(raw, frame)))
+    return _unsoftplus(1 / _positive(raw, frame))
 
 
 def _log(raw: Tensor, frame: Frame) -> Tensor:
-    return functional.softplus(_magnitude(raw, frame)).log()
+    return _positive(raw, frame).log()
 
 
 def _odds(raw: Tensor, frame: Frame) -> Tensor:
     return -_log(raw, frame)
+
+
+def _logit(raw: Tensor, frame: Frame) -> Tensor:
+    """The log-odds of the location, kept between 0 and 1."""
+    return _log(raw, frame) - _log(-raw, Frame(1 - frame.level, frame.spread))
+
+
+def _tilt(raw: Tensor, frame: Frame) -> Tensor:
+    """A continuous Bernoulli's mean moves a third as fast as its parameter."""
+    return 3 * _logit(raw, frame)
 
 
 def _plain(raw: Tensor, frame: Frame) -> Tensor:
@@ -60,10 +76,25 @@ def _relative_spread(raw: Tensor, frame: Frame) -> Tensor:
     return _unsoftplus(functional.softplus(raw) * frame.spread / _size(frame))
 
 
+def _gamma(raw: Tensor, other: Tensor, frame: Frame) -> list[Tensor]:
+    """Its mean is shape over rate, so the rate has to follow the shape."""
+    shape = functional.softplus(_shape(other, frame)).square()
+    return [shape, shape / _positive(raw, frame)]
+
+
+def _beta(raw: Tensor, other: Tensor, frame: Frame) -> list[Tensor]:
+    """Its two parameters share out a total, which starts at what the window's spread suggests."""
+    logit = _logit(raw, frame)
+    mean, rest = logit.sigmoid(), (-logit).sigmoid()
+    total = (1 + mean * rest / frame.spread.square()).clamp(max=MAX_CONCENTRATION)
+    total = total * other.clamp(-10, 10).exp()
+    return [mean * total, rest * total]
+
+
 Rule = Callable[[Tensor, Frame], Tensor]
 
 # How each parameter gets its units. The linear path's guess joins the one that is not a spread or
-# a shape. Bounded families and likelihoods not listed here see the network's output as it is.
+# a shape. Likelihoods not listed here see the network's output as it is.
 LOCATION_SCALE: tuple[Rule, ...] = (_location, _spread)
 RULES: dict[LikelihoodType, tuple[Rule, ...]] = {
     LikelihoodType.Gaussian: LOCATION_SCALE,
@@ -77,7 +108,12 @@ RULES: dict[LikelihoodType, tuple[Rule, ...]] = {
     LikelihoodType.HalfNormal: (_magnitude,),
     LikelihoodType.Weibull: (_magnitude, _shape),
     LikelihoodType.LogNormal: (_log, _relative_spread),
+    LikelihoodType.Bernoulli: (_logit,),
+    LikelihoodType.ContinuousBernoulli: (_tilt,),
+    LikelihoodType.Dirichlet: (_log,),
 }
+# Two positive parameters that both depend on the location.
+JOINT_RULES = {LikelihoodType.Gamma: _gamma, LikelihoodType.Beta: _beta}
 
 
 class PointOutput(nn.Module):
@@ -141,9 +177,6 @@ class LikelihoodOutput(nn.Module):
     def to_units(self, output: Tensor, frame: Frame) -> Tensor:
         """Return the output from which the likelihood reads parameters in the user's units."""
         raw = output.double().unbind(dim=-1)
-        if self.likelihood.type is LikelihoodType.Gamma:
-            # Its mean is shape over rate, so the rate has to follow the shape.
-            shape = functional.softplus(_shape(raw[1], frame)).square()
-            rate = shape / functional.softplus(_magnitude(raw[0], frame))
-            return _unsoftplus(torch.stack([shape, rate], dim=-1))
+        if joint := JOINT_RULES.get(self.likelihood.type):
+            return _unsoftplus(torch.stack(joint(raw[0], raw[1], frame), dim=-1))
         return torch.stack([rule(x, frame) for rule, x in zip(self.rules, raw, strict=True)], -1)

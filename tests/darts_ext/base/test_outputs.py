@@ -45,6 +45,17 @@ def test_every_likelihood_samples_in_the_units_of_the_data(tiny, edited, name):
     assert actual.min() <= model.predict(2).values()[0, 0] <= actual.max()
 
 
+@pytest.mark.parametrize("name", ["Beta", "Bernoulli", "ContinuousBernoulli", "Dirichlet"])
+def test_a_bounded_likelihood_follows_the_level_of_its_window(tiny, name):
+    shares = 0.5 + 0.4 * np.sin(np.arange(N) / 30)
+    values = {"Bernoulli": shares.round(), "Dirichlet": np.stack([shares, 1 - shares], axis=1)}
+    series = TimeSeries.from_values(values.get(name, shares))
+    model = tiny(likelihood=getattr(likelihoods, f"{name}Likelihood")()).fit(series)
+    ends = [47, 141]  # a peak and a trough
+    forecasts = [one.values()[0, 0] for one in model.predict(1, [series[:end] for end in ends])]
+    assert_allclose(forecasts, series.values()[ends, 0], atol=0.1)
+
+
 def test_a_value_that_the_likelihood_rules_out_is_refused_by_name(tiny, wave, edited):
     with pytest.raises(ValueError, match=r"'y' is 0.0 at 2024-01-01 05:00:00.* only values above"):
         tiny(likelihood=likelihoods.GammaLikelihood()).fit(edited(wave(), 5, 0.0))
