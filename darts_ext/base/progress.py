@@ -71,7 +71,7 @@ class Progress(pl.callbacks.ProgressBar):
         self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        if trainer.should_stop:
+        if trainer.should_stop and self.bar.n != self.bar.total:
             self.bar.total = self.bar.n
             self.bar.set_description("Training (stopped early)", refresh=False)
         self.bar.close()

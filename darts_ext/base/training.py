@@ -77,10 +77,13 @@ class BestAverage(pl.Callback):
             torch._foreach_copy_(self.weights, self.live)
             self.live = None
 
-    def on_train_batch_end(self, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         # The average reaches back over about the last tenth of the steps so far.
         self.steps += 1
         torch._foreach_lerp_(self.average, self.weights, 10 / (9 + self.steps))
+        # Lightning validates the last steps of an unfinished epoch only if it is asked to stop.
+        if trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True
 
     def on_validation_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if not trainer.sanity_checking:

@@ -84,6 +84,14 @@ def test_the_users_length_of_training_wins(tiny, wave, small_budget):
         assert steps(tiny(n_epochs=None, batch_size=64, pl_trainer_kwargs=trainer)) == expected
 
 
+def test_a_step_limit_inside_an_epoch_still_ends_in_validation_and_calibration(tiny, wave, capfd):
+    model = tiny(pl_trainer_kwargs={"max_steps": 3}).fit(wave(length=1200), verbose=True)
+    assert model.trainer.global_step == 3
+    assert "val_mase" in model.trainer.callback_metrics
+    assert (model.model.output.calibration != 1).any()
+    assert "stopped early" not in capfd.readouterr().err
+
+
 def test_the_users_optimiser_scheduler_and_metrics_are_used(tiny, wave, small_budget):
     model = tiny(
         n_epochs=None,
