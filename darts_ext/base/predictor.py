@@ -75,8 +75,17 @@ def runner_for(model: "BaseModel", trainer: pl.Trainer | None, verbose: bool | N
     settings = trainer_settings(model, verbose)
     if any(map(_watches_forecasts, settings["callbacks"])):
         return model._init_trainer(settings | {"strategy": "auto", "devices": 1, "num_nodes": 1})
-    on_gpu = settings["accelerator"] in ("gpu", "cuda") and torch.cuda.is_available()
-    return Predictor(torch.device("cuda" if on_gpu else "cpu"), settings["enable_progress_bar"])
+    return Predictor(_device(settings), settings["enable_progress_bar"])
+
+
+def _device(settings: dict[str, Any]) -> torch.device:
+    """Return the one GPU that the user named, else this rank's own, else the CPU."""
+    if not (settings["accelerator"] in ("gpu", "cuda") and torch.cuda.is_available()):
+        return torch.device("cpu")
+    match settings["devices"]:
+        case [index]:
+            return torch.device("cuda", index)
+    return torch.device("cuda")
 
 
 def _watches_forecasts(callback: pl.Callback) -> bool:
