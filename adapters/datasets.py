@@ -22,6 +22,7 @@ from darts.utils.data.utils import _process_sample_weight
 from torch import Tensor
 
 from darts_ext.adapters.schema import Many, values_of
+from darts_ext.adapters.season import typical_error
 from darts_ext.adapters.windows import Rows, Track, Windows, WindowShape, time_at
 
 T = TypeVar("T")
@@ -180,16 +181,8 @@ class TrainingWindows(TorchTrainingDataset):
         """The seasonal naive forecast's mean error, `(series, components)`; 0 for a constant."""
         scales = np.zeros((len(self.windows.series), len(self.windows.schema.target)))
         for (index, _, _), steps in zip(self.spans(), self.steps("target"), strict=True):
-            scales[index] = naive_error(steps.numpy(), self.season)
+            scales[index] = typical_error(steps.numpy(), self.season)
         return torch.from_numpy(scales)
-
-
-def naive_error(values: np.ndarray, season: int) -> np.ndarray:
-    """Return the seasonal naive forecast's mean absolute error on `(time, components)` values."""
-    lag = season if len(values) >= 2 * season else 1
-    first = values[np.argmax(~np.isnan(values), axis=0), np.arange(values.shape[1])]
-    # An exactly periodic series has no such error, and falls back on a share of its spread.
-    return np.maximum(_mean_size(values[lag:] - values[:-lag]), 0.02 * _mean_size(values - first))
 
 
 def first_sample(batch: Any, sample_class: type[T]) -> T:
@@ -199,10 +192,6 @@ def first_sample(batch: Any, sample_class: type[T]) -> T:
         if (value := getattr(batch, name)) is not None:
             first[name] = value[0].numpy() if isinstance(value, Tensor) else value[0]
     return sample_class(**first)
-
-
-def _mean_size(values: np.ndarray) -> np.ndarray:
-    return np.nansum(np.abs(values), axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
 def _usable_rows(windows: Windows, weights: Track | None) -> np.ndarray:

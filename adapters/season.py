@@ -1,5 +1,6 @@
-"""The season that a series' frequency implies."""
+"""The season that a series' frequency implies, and the error of repeating the last one."""
 
+import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
 
@@ -44,3 +45,28 @@ def season_length(freq: offsets.BaseOffset | int) -> int:
         if isinstance(freq, kinds):
             return 1 if steps % freq.n else steps // freq.n
     return 1
+
+
+def naive_error(values: np.ndarray, lag: int) -> np.ndarray:
+    """Return the mean absolute change over `lag` steps, per component: the scale of MASE.
+
+    Parameters
+    ----------
+    values
+        `(time, components)`, with NaN in gaps. A component without any known change gives 0.
+    lag
+        The season's length, or 1.
+    """
+    return _mean_size(np.subtract(values[lag:], values[:-lag], dtype=np.float64))
+
+
+def typical_error(values: np.ndarray, season: int) -> np.ndarray:
+    """Return the scale of a series' training loss: as `naive_error`, but 0 only for a constant."""
+    lag = season if len(values) >= 2 * season else 1
+    first = values[np.argmax(~np.isnan(values), axis=0), np.arange(values.shape[1])]
+    # An exactly periodic series has no such error, and falls back on a share of its spread.
+    return np.maximum(naive_error(values, lag), 0.02 * _mean_size(values - first))
+
+
+def _mean_size(values: np.ndarray) -> np.ndarray:
+    return np.nansum(np.abs(values), axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)

@@ -1,5 +1,6 @@
 """What a new module learns from the training data in closed form, before its first step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,10 +9,13 @@ import torch
 from darts.utils.data import TorchTrainingDataset
 from darts.utils.data.torch_datasets.utils import TorchTrainingBatch
 from torch import Tensor
+from torch.nn import functional
 
-from darts_ext.adapters.datasets import TrainingWindows, collate, naive_error
+from darts_ext.adapters.datasets import TrainingWindows, collate
 from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.season import typical_error
 from darts_ext.base.effect import EFFECT_SIZE
+from darts_ext.base.gaps import fill_gaps
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.preparation import Examples, to_rows
 
@@ -19,6 +23,7 @@ MAX_REGRESSION_VALUES = 2**25
 MAX_REGRESSION_ROWS = 2**16
 MAX_FOREIGN_SAMPLES = 2048
 BATCH_VALUES = 2**23
+MIN_WHOLE_SHARE = 0.25  # of the rows; with fewer free of gaps, the regressions fill the gaps
 
 
 @dataclass
@@ -62,7 +67,7 @@ class Survey:
         # Samples carry no names, so the columns get those that Darts gives unnamed components.
         names = [[] if x is None else [str(i) for i in range(x.shape[1])] for x in columns]
         rows = 1 if batch.static_covariates is None else batch.static_covariates.shape[1]
-        errors = [naive_error(window.double().numpy(), 1) for window in batch.past_target]
+        errors = [typical_error(window.double().numpy(), 1) for window in batch.past_target]
         scales = torch.from_numpy(np.mean(errors, axis=0, keepdims=True))
         schema = Schema(names[0], names[1], names[2], names[3], rows)
         return cls(schema, batch.past_target.flatten(0, 1), past, future, static, scales, batch)
@@ -101,30 +106,39 @@ def adapt(module: ForecastModule, survey: Survey) -> None:
             getattr(preparation, name).measure(values)
 
     module.eval()
-    sample = survey.sample
+    sample, batches = _batches(survey, module.n_targets)
+    examples = _examples(module, sample, fill=False)
+    if fill := bool((examples.weight > 0).float().mean() < MIN_WHOLE_SHARE):
+        examples = _examples(module, sample, fill)
+    module.forecaster.adapt(examples, (_examples(module, batch, fill) for batch in batches))
+
+
+def _batches(survey: Survey, width: int) -> tuple[TorchTrainingBatch, Iterable[TorchTrainingBatch]]:
+    """Return one batch from all over the survey's sample, and the whole of it in batches."""
+    schema, sample = survey.schema, survey.sample
     if not isinstance(sample, TrainingWindows):
-        examples = _examples(module, sample)
-        module.forecaster.adapt(examples, [examples])
-        return
-    schema, shape = survey.schema, sample.windows.shape
+        return sample, [sample]
+    steps = sample.windows.shape.input + sample.windows.shape.output
     features = 2 * (len(schema.past) + len(schema.future)) + EFFECT_SIZE
-    size = max(BATCH_VALUES // ((shape.input + shape.output) * features * module.n_targets), 8)
-    batches = (
-        sample.__getitems__(slice(start, start + size)) for start in range(0, len(sample), size)
-    )
-    module.forecaster.adapt(
-        _examples(module, sample.thinned(2 * size).__getitems__(slice(None))),
-        (_examples(module, batch) for batch in batches),
-    )
+    size = max(BATCH_VALUES // (steps * features * width), 8)
+    parts = (slice(start, start + size) for start in range(0, len(sample), size))
+    return sample.thinned(2 * size).__getitems__(slice(None)), map(sample.__getitems__, parts)
 
 
-def _examples(module: ForecastModule, batch: TorchTrainingBatch) -> Examples:
+def _examples(module: ForecastModule, batch: TorchTrainingBatch, fill: bool) -> Examples:
+    """Return regression rows. Without `fill`, one with a gap in its horizon does not count."""
     if module.guide:
         batch = module.guide.swap(batch)
     inputs = module.preparation(batch.to_module_input(), module.dtype)
     truth, weight, scale = module.weigh(batch, inputs.frame)
-    # A row counts only as far as its least weighted step, so one with a gap does not count.
     used = weight if module.loss_weights is None else weight[:, module.loss_weights.any(dim=1)]
-    importance = used.amin(dim=1, keepdim=True).sqrt() * inputs.frame.spread / scale
+    share = used.mean(dim=1, keepdim=True) if fill else used.amin(dim=1, keepdim=True)
+    if fill:
+        history = functional.pad(
+            batch.past_target, (0, 0, 0, module.output_chunk_shift), value=torch.nan
+        )
+        timeline = torch.cat([history, truth.where(weight > 0, torch.nan)], dim=1)
+        truth = fill_gaps(timeline, module.spec.season_length)[:, history.shape[1] :]
+    importance = share.sqrt() * inputs.frame.spread / scale
     truth = inputs.frame.normalise(truth)
     return Examples(inputs, to_rows(truth).to(module.dtype), to_rows(importance).to(module.dtype))

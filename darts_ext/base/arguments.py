@@ -1,10 +1,11 @@
 """Checking a model's arguments, and filling in what they leave open."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from darts.utils.likelihood_models.torch import QuantileRegression
 
@@ -40,9 +41,16 @@ def check_window(params: Mapping[str, Any]) -> None:
 
 
 def plain_values(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the paths and NumPy numbers among some arguments in types that safe loading takes."""
-    paths = {name: os.fspath(v) for name, v in params.items() if isinstance(v, os.PathLike)}
-    return paths | {name: v.item() for name, v in params.items() if isinstance(v, np.generic)}
+    """Return the paths, NumPy numbers and collections among some arguments in JSON's types."""
+    plain: dict[str, Any] = {}
+    for name, value in params.items():
+        if isinstance(value, os.PathLike):
+            plain[name] = os.fspath(value)
+        elif isinstance(value, np.generic | np.ndarray | pd.Index):
+            plain[name] = value.tolist()
+        elif isinstance(value, range | Set):
+            plain[name] = sorted(value)
+    return plain
 
 
 def module_arguments(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,10 @@ class Category(nn.Module):
         self.embedding = nn.Embedding(len(codes) + 1, self.size, padding_idx=0)
         self.embedding.weight.data[1:] = 0.5 * fixed_noise(len(codes), self.size)
 
+    def measure(self, values: Tensor) -> None:
+        """Treat as unseen the codes that the covariates hold only outside the training windows."""
+        self.embedding.weight.data[1:][~torch.isin(self.codes.to(values.dtype), values)] = 0.0
+
     def forward(self, values: Tensor) -> Tensor:
         """Map `(batch, steps)` to `(batch, steps, size)`."""
         matches = functional.pad((values[..., None] == self.codes).to(torch.uint8), (1, 0))
@@ -97,6 +101,8 @@ class Columns(nn.Module):
     def measure(self, values: Tensor) -> None:
         """Keep the statistics of `(steps, columns)` training values."""
         self.statistics.measure(values[:, self.numeric])
+        for index, category in zip(self.categorical, self.categories, strict=True):
+            category.measure(values[:, index])  # type: ignore[operator]
 
     def forward(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """Map raw `(batch, steps, columns)` to `(batch, steps, features)`."""

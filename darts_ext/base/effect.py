@@ -11,6 +11,7 @@ from darts_ext.layers.network import Layout, fixed_noise
 EFFECT_SIZE = 16
 SMALLEST_PENALTY = 1e-4  # Larger weights would magnify each training step of the hidden layer.
 DELAY_CORRELATION = 0.2
+MIN_ROWS = 32  # On fewer, any noise would seem to explain the target.
 RARE_FLAG = 2.0  # standard deviations; a flag that is set on under a fifth of the steps
 
 
@@ -46,6 +47,8 @@ class CovariateEffect(nn.Module):
         Returns the share of the history's absolute error that this removes.
         """
         inputs, truth, weight = examples
+        if weight.count_nonzero() < MIN_ROWS:
+            return 0.0
         # Data says nothing of a curve between a rare flag's two values, so its effect is linear.
         future = inputs.future.flatten(0, 1)
         flag = ((future == future.amin(dim=0)) | (future == future.amax(dim=0))).all(dim=0)

@@ -55,7 +55,7 @@ class Forecaster(nn.Module):
         result.internals.linear = guess
         return guess, result
 
-    def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *args: Any) -> None:
         if f"{prefix}effect.weight" not in state:
             self.effect = None
         super()._load_from_state_dict(state, prefix, *args)

@@ -104,8 +104,8 @@ class BaseModel(SavableModel):
         given = {name: value for name, value in self.model_params.items() if value is not None}
         super().__init__(**self._extract_torch_model_params(**given))
         self.pl_module_params = module_arguments(self._extract_pl_module_params(**given))
-        names = categorical_covariates
-        self.categorical_covariates = [names] if isinstance(names, str) else list(names or ())
+        names = () if categorical_covariates is None else categorical_covariates
+        self.categorical_covariates = [names] if isinstance(names, str) else list(names)
         self.known_ahead = dict(known_ahead or {})
         self.horizon_weights, self.component_weights = horizon_weights, component_weights
         self.spurious_weight = given.get("spurious_weight", DEFAULT_WEIGHT)
@@ -181,6 +181,8 @@ class BaseModel(SavableModel):
                 if isinstance(dataset, TrainingWindows):
                     model.note_seen(dataset.windows.series)
             if self._requires_training:
+                if isinstance(datamodule.train_dataset, TrainingWindows):
+                    model.preparation.admit(datamodule.train_dataset.error_scales)
                 trainer.fit(model, datamodule=datamodule, ckpt_path=checkpoint)
             if load_best:
                 fitting.load_users_best(self, model, trainer)

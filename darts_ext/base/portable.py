@@ -46,6 +46,7 @@ def write(model: "SavableModel", folder: Path) -> None:
         "notes": notes,
     }
     text = json.dumps(config, indent=1, ensure_ascii=False) + "\n"
+    _check_replaceable(folder / CONFIG)
     folder.mkdir(parents=True, exist_ok=True)
     with atomic_write(folder / config["weights"]) as scratch:
         scratch.write_bytes(weights)
@@ -54,6 +55,16 @@ def write(model: "SavableModel", folder: Path) -> None:
     for file in folder.glob(f"weights-{'[0-9a-f]' * 12}.safetensors"):
         if file.name != config["weights"]:
             file.unlink(missing_ok=True)
+
+
+def _check_replaceable(path: Path) -> None:
+    """Refuse to overwrite another program's config. A damaged one may be ours."""
+    try:
+        found = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return
+    if not (isinstance(found, dict) and {"format", "spec"} <= found.keys()):
+        raise FileExistsError(f"{path} is not that of a saved model. Save to a folder of its own.")
 
 
 def read(folder: Path) -> "SavableModel":

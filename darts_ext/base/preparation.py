@@ -14,6 +14,7 @@ from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Variable
 
 SPREAD_FLOOR = 0.2  # of a typical error, so that a flat window still has a scale
+FAR_QUIETER = 0.1  # of a typical error; the floor drowns a series that moves less than this
 GAUSSIAN_RATIO = 1.25  # of standard deviation to mean deviation
 COMPONENT_FEATURES = 4
 LEVEL_NOISE = 1.0  # in training, so that an exact level cannot stand in for the date
@@ -96,6 +97,11 @@ class Preparation(nn.Module):
         """The typical error of the quietest training series, per component; never 0."""
         constant = 1e-9 * self.target.mean.abs().clamp(min=1.0)
         return torch.where(self.errors.low > 0, self.errors.low, constant)
+
+    def admit(self, error_scales: Tensor) -> None:
+        """Lower `smallest_error` for later training data, `(series, components)`, far below it."""
+        low = error_scales.where(error_scales > 0, torch.inf).amin(dim=0).to(self.errors.low)
+        self.errors.low.copy_(low.where(low < FAR_QUIETER * self.errors.low, self.errors.low))
 
     def hide_unknown(self, future: Tensor) -> Tensor:
         """Blank the forecast steps' covariates, `(batch, steps, columns)`, beyond their reach."""

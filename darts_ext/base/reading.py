@@ -1,5 +1,6 @@
 """How a model reads TimeSeries: encoders, the schema, and datasets of whole batches."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,19 @@ from darts import TimeSeries
 from darts.dataprocessing.encoders import SequentialEncoder
 from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorchModel
 from darts.utils.ts_utils import series2seq
+from torch import Tensor
 
 from darts_ext.adapters.datasets import TrainingWindows, training_origins
 from darts_ext.adapters.encoders import named_encoders
 from darts_ext.adapters.inference import InferenceWindows
 from darts_ext.adapters.likelihoods import check_support
 from darts_ext.adapters.model_data import as_list
-from darts_ext.adapters.schema import Many, Schema
+from darts_ext.adapters.schema import Many, Schema, values_of
 from darts_ext.adapters.season import season_length as infer_season_length
+from darts_ext.adapters.spikes import hide_spikes
 from darts_ext.adapters.windows import Windows, WindowShape
 from darts_ext.base.arguments import check_forecast_size, check_known_ahead, check_sizes
+from darts_ext.base.preparation import FAR_QUIETER
 from darts_ext.encoders import as_custom_encoders
 
 
@@ -129,6 +133,7 @@ class WindowedModel(MixedCovariatesTorchModel):
         season = self.season_length or infer_season_length(series[0].freq)
         origins = training_origins(series, self._shape, stride, max_samples_per_ts, season)
         windows = self._windows((series, past_covariates, future_covariates), origins)
+        hide_spikes(windows)
         return TrainingWindows(windows, sample_weight, season)
 
     def _build_inference_dataset(
@@ -147,5 +152,23 @@ class WindowedModel(MixedCovariatesTorchModel):
             else [np.arange(first, last + 1, stride) for first, last in bounds]
         )
         check_forecast_size(sum(map(len, origins)), n, self.output_dim, 1)
-        data = (series, past_covariates, future_covariates)
-        return InferenceWindows(self._windows(data, origins, n))
+        windows = self._windows((series, past_covariates, future_covariates), origins, n)
+        _warn_of_small_series(windows, FAR_QUIETER * self.model.preparation.errors.low.cpu())
+        return InferenceWindows(windows)
+
+
+def _warn_of_small_series(windows: Windows, smallest: Tensor) -> None:
+    """Warn of a series that varies, but over all its history by less than `smallest`."""
+    starts = windows.spans[:, 0]
+    first = windows.target.gather(np.arange(len(starts)), starts, windows.shape.input)
+    # Reading whole histories is slow, so only those with such a first window are read.
+    for index, column in (~(first.amax(dim=1) - first.amin(dim=1) >= smallest)).nonzero().tolist():
+        values = values_of(windows.series[index])[:, column]
+        if 0 < np.fmax.reduce(values) - np.fmin.reduce(values) < smallest[column].item():
+            warnings.warn(
+                f"`series` (series {index}): column {windows.series[index].components[column]!r} "
+                "is on a far smaller scale than any training series, so its forecasts are "
+                "unreliable. Give it the training units, or `fit` on such series too.",
+                stacklevel=2,
+            )
+            return

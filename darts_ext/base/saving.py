@@ -150,7 +150,7 @@ class SavableModel(WindowedModel):
         module.load_state_dict(source.model.state_dict(), strict=strict)
         module.restore_history(source.model.history())
         draft.model = module.eval()
-        vars(self).update(vars(draft))
+        self.__dict__.update(vars(draft))
 
     def _take_shapes(self, shapes: dict[str, Any]) -> None:
         """Count as fitted on samples of these shapes, without holding any of their values."""

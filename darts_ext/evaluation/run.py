@@ -87,6 +87,8 @@ def backtest(
     _check_past_covariates(inner, horizon, past)
     retrain = needs_retraining(model) if retrain is None else retrain
     seen = seen_until(inner)
+    if isinstance(seen, pd.Timestamp) != panel[0].has_datetime_index:
+        seen = None  # Dates and step numbers cannot be compared.
     runner = HistoricalForecasts(
         model,
         panel,

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_ext.adapters.season import naive_error
+
 
 @dataclass(frozen=True, eq=False)
 class Truth:
@@ -65,11 +67,11 @@ class Truth:
     @cached_property
     def scale(self) -> np.ndarray:
         """MASE's denominator, as (row, 1, component); NaN where the history never changes."""
-        scales = [
-            naive_error(one.values(copy=False)[: positions[0]], self.season_length)
-            for one, positions in self._by_series()
-        ]
-        return np.array(scales)[np.unique(self.owners, return_inverse=True)[1], None]
+        period = self.season_length
+        histories = (one.values(copy=False)[: at[0]] for one, at in self._by_series())
+        scales = np.array([naive_error(h, period if len(h) > period else 1) for h in histories])
+        scales[scales == 0] = np.nan
+        return scales[np.unique(self.owners, return_inverse=True)[1], None]
 
     @property
     def _steps(self) -> np.ndarray:
@@ -106,24 +108,3 @@ class Truth:
         gathered = values[ends - lengths + at.clip(0, lengths - 1)]
         gathered[(at < 0) | (at >= lengths)] = np.nan
         return gathered
-
-
-def naive_error(history: np.ndarray, season_length: int) -> np.ndarray:
-    """Return the mean absolute change over one season: the scale of MASE.
-
-    Parameters
-    ----------
-    history
-        Values as (time, component), with NaN in gaps.
-    season_length
-        The period. A history no longer than that is scaled by its change over one step.
-
-    Returns
-    -------
-    numpy.ndarray
-        One value for each component; NaN where it would be zero.
-    """
-    period = season_length if len(history) > season_length else 1
-    change = np.abs(np.subtract(history[period:], history[:-period], dtype=np.float64))
-    total = np.nansum(change, axis=0)
-    return np.where(total > 0, total, np.nan) / np.isfinite(change).sum(axis=0).clip(1)

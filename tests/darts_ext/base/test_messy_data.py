@@ -1,5 +1,7 @@
 """No leak, any units, gaps, categories, and input that has to be refused."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +104,24 @@ def test_zeros_stay_near_zero_beside_a_spike_or_rare_counts(model_class, tiny):
         assert np.abs(forecasts).max() < values.max()
 
 
+@pytest.mark.parametrize("step", [90, -1])
+def test_one_spike_in_training_does_not_spoil_other_forecasts(tiny, wave, edited, step):
+    series = wave(length=200)
+    with pytest.warns(UserWarning, match=r"Series 0: column 'y' is 1e\+06 at 2024-01-.* as gaps"):
+        model = tiny().fit(edited(series, step, 1e6))
+    assert mae(wave(length=204, noise=0), model.predict(4, series)) < 0.2
+
+
+def test_a_far_smaller_series_is_pointed_out_and_can_be_fine_tuned_on(tiny, wave):
+    model = tiny().fit(wave() * 1e4)
+    with pytest.warns(UserWarning, match="column 'y' is on a far smaller scale"):
+        model.predict(4, wave())
+    model.fit(wave())
+    with warnings.catch_warnings(action="error"):
+        assert mae(wave(length=104, noise=0), model.predict(4)) < 0.2
+        model.predict(4, wave() * 0)
+
+
 def test_a_sine_is_forecast_in_phase_to_the_end_of_the_horizon(model_class, tiny, wave):
     series, clean = wave(length=400), wave(length=430, noise=0)
     model = tiny(model_class, (24, 24)).fit(series)
@@ -184,6 +204,14 @@ def test_a_category_is_learnt_and_unseen_codes_share_one_place(tiny, wave):
 
     assert (given_code(70) > np.maximum(given_code(3), given_code(500)) + 2).all()
     assert_allclose(given_code(71), given_code(-8))
+
+
+def test_a_code_that_first_comes_after_the_target_ends_is_unseen(tiny, wave, edited):
+    codes = wave(["mode"], 104).with_values(np.arange(104.0)[:, None] % 2)
+    late, never = (edited(codes, slice(100, None), code) for code in (5, 6))
+    model = tiny(categorical_covariates="mode").fit(wave(), future_covariates=late)
+    assert model.predict(4) == model.predict(4, future_covariates=never)
+    assert model.predict(4) != model.predict(4, future_covariates=codes)
 
 
 def test_text_categories_mean_the_same_in_validation_and_may_be_new(tiny, wave):

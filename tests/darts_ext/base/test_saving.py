@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from darts.dataprocessing.transformers import Scaler
@@ -248,6 +249,22 @@ def test_what_json_cannot_describe_is_refused_but_can_be_pickled(tiny, wave, tmp
     with pytest.raises(ValueError, match="`add_encoders` holds a Scaler"):
         model.save_safetensors(tmp_path)
     assert reloaded(model, "save", tmp_path / "model.pt").predict(4) == model.predict(4)
+
+
+def test_names_and_weights_may_come_as_an_index_or_an_array(tiny, inputs, tmp_path):
+    names, weights = pd.Index(["size", "town"]), np.linspace(2, 1, 4)
+    model = tiny(categorical_covariates=names, horizon_weights=weights).fit(**inputs)
+    loaded = reloaded(model, "save_safetensors", tmp_path)
+    assert loaded.categorical_covariates == ["size", "town"]
+    assert loaded.horizon_weights == weights.tolist()
+
+
+def test_the_config_of_another_program_is_not_overwritten(model, tmp_path):
+    (config := tmp_path / "config.json").write_text('{"port": 80}')
+    with pytest.raises(FileExistsError, match="a folder of its own"):
+        model.save_safetensors(tmp_path)
+    assert list(tmp_path.iterdir()) == [config]
+    assert config.read_text() == '{"port": 80}'
 
 
 def test_a_config_cannot_reset_a_checkpoint_folder(model, tmp_path):

@@ -155,3 +155,9 @@ def test_one_call_explains_the_worst_forecasts():
     assert set(explained["series"].values) == {1}
     scored = result.models["m"].point[result.truth.index.get_indexer(keys)]
     np.testing.assert_allclose(explained["forecast"], scored)
+
+
+def test_a_model_fitted_on_dates_is_backtested_on_step_numbers():
+    numbered = TimeSeries.from_values(LOAD.values(), static_covariates=LOAD.static_covariates)
+    result = backtest(fitted(), numbered, start=100, stride=50)
+    assert result.truth.positions.tolist() == [100, 150, 200]
