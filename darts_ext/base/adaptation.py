@@ -119,7 +119,7 @@ def _batches(survey: Survey, width: int) -> tuple[TorchTrainingBatch, Iterable[T
     if not isinstance(sample, TrainingWindows):
         return sample, [sample]
     steps = sample.windows.shape.input + sample.windows.shape.output
-    features = 2 * (len(schema.past) + len(schema.future)) + EFFECT_SIZE
+    features = 2 * len(schema.past) + 4 * len(schema.future) + EFFECT_SIZE
     size = max(BATCH_VALUES // (steps * features * width), 8)
     parts = (slice(start, start + size) for start in range(0, len(sample), size))
     return sample.thinned(2 * size).__getitems__(slice(None)), map(sample.__getitems__, parts)

@@ -1,5 +1,7 @@
 """The covariates' direct effect on the target, which starts from a closed-form solution."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,12 +17,34 @@ MIN_ROWS = 32  # On fewer, any noise would seem to explain the target.
 RARE_FLAG = 2.0  # standard deviations; a flag that is set on under a fifth of the steps
 
 
+class Clock(nn.Module):
+    """Tell the point of the season at each step, from the phase of the history's own cycle."""
+
+    waves: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.length = length = layout.input_length
+        self.span = length - length % layout.season  # whole seasons
+        step = torch.arange(length + layout.horizon)
+        angle = 2 * math.pi * (step + layout.shift * (step >= length)) / layout.season
+        self.register_buffer("waves", torch.stack([angle.cos(), angle.sin()]), persistent=False)
+
+    def forward(self, history: Tensor) -> Tensor:
+        """Map `(rows, input)` to a cosine and a sine, `(rows, steps, 2)`; near 0 with no cycle."""
+        seasons = slice(self.length - self.span, self.length)
+        phase = history[:, seasons] @ self.waves[:, seasons].T * (2 / self.span)
+        phase = phase / (phase.square().sum(dim=1, keepdim=True) + 0.01).sqrt()
+        later = torch.stack([-phase[:, 1], phase[:, 0]], dim=1)
+        return torch.stack([phase @ self.waves, later @ self.waves], dim=-1)
+
+
 class CovariateEffect(nn.Module):
     """What the covariates add to the target at each step.
 
-    It is a smooth function of that step's future covariates, plus each covariate at the one delay
-    where it shows most. One part grows with the window's spread, and one is fixed in the data's
-    units.
+    It is a smooth function of that step's future covariates, which may vary over the season, plus
+    each covariate at the one delay where it shows most. One part grows with the window's spread,
+    and one is fixed in the data's units.
     """
 
     delays: Tensor
@@ -31,7 +55,9 @@ class CovariateEffect(nn.Module):
         self.length, self.horizon, self.shift = layout.input_length, layout.horizon, layout.shift
         future, count = len(layout.future), len(layout.past) + len(layout.future)
         self.hidden = nn.Parameter(fixed_noise(future + 1, EFFECT_SIZE) / (future + 1) ** 0.5)
-        self.weight = nn.Parameter(torch.zeros(2, EFFECT_SIZE + future + count))
+        self.clock = Clock(layout) if future and 2 < layout.season <= self.length else None
+        terms = EFFECT_SIZE + (3 if self.clock else 1) * future + count
+        self.weight = nn.Parameter(torch.zeros(2, terms))
         self.register_buffer("delays", torch.zeros(count, dtype=torch.int64))  # 0: none
         self.register_buffer("curved", torch.ones(future, 1))
 
@@ -84,4 +110,7 @@ class CovariateEffect(nn.Module):
         ahead = time >= self.length
         held = (self.delays > 0) & (time >= 0) & (~ahead | (time >= self.length + self.shift))
         source = ((time - self.shift * ahead) * held).expand_as(covariates)
-        return torch.cat([smooth, inputs.future, covariates.gather(1, source) * held], dim=-1)
+        terms = [smooth, inputs.future, covariates.gather(1, source) * held]
+        if self.clock:
+            terms += [inputs.future * wave for wave in self.clock(inputs.history).split(1, dim=-1)]
+        return torch.cat(terms, dim=-1)
