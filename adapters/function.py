@@ -12,6 +12,7 @@ from torch import Tensor
 
 from darts_ext.adapters.layout import TARGET, Layout
 from darts_ext.adapters.likelihoods import point_forecast
+from darts_ext.adapters.model_data import is_own
 from darts_ext.adapters.outputs import Output
 from darts_ext.adapters.quirks import private_copy, true_gradients
 from darts_ext.adapters.scaling import Scaling
@@ -63,8 +64,13 @@ class ForecastFunction:
         self.reduce, self.scaling = reduce, scaling or Scaling()
         self.module = private_copy(model.model)
         self.output = Output(self.module.likelihood, output)
-        # A model with a schema scales its own inputs, and does so in float64.
-        self.dtype = torch.float64 if hasattr(model, "schema") else self.module.dtype
+        # This package's models scale their own inputs, and do so in float64.
+        self.dtype = torch.float64 if is_own(model) else self.module.dtype
+
+    @property
+    def lags(self) -> list[int]:
+        """Each horizon's distance from the origin."""
+        return [horizon - 1 + self.layout.shape.shift for horizon in self.horizons]
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from darts.typing import TimeSeriesLike
 from darts_ext.adapters.layout import FUTURE, PAST, STATIC, TARGET, Layout
 from darts_ext.adapters.scaling import ARGUMENTS, Scaling
 from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.season import season_length
 from darts_ext.adapters.windows import WindowShape
 
 _RELATIVE_POSITION = ("darts_enc_pc_pos_relative", "darts_enc_fc_pos_relative")
@@ -33,6 +34,10 @@ class ModelData:
         """Return the inputs that are present."""
         kinds = {TARGET: self.series, PAST: self.past, FUTURE: self.future}
         return {kind: many for kind, many in kinds.items() if many}
+
+    def names(self) -> dict[str, list[str]]:
+        """Return each input's columns. One that the series name differently goes by its kind."""
+        return {kind: _shared_names(kind, many) for kind, many in self.by_kind().items()}
 
     def take(self, positions: Sequence[int]) -> "ModelData":
         """Return the data of some of the series."""
@@ -62,6 +67,25 @@ def check_fitted(model: Any) -> None:
         )
     if not model.model_created or not model._fit_called:
         raise ValueError(f"This {type(model).__name__} is not fitted. Call `fit` on it first.")
+
+
+def is_own(model: TorchForecastingModel) -> bool:
+    """Tell this package's models, which read raw values with gaps, from Darts' own."""
+    return hasattr(model, "schema")
+
+
+def season_of(model: TorchForecastingModel, data: ModelData) -> int:
+    """Return the steps in a season: the model's own, else those that the frequency implies."""
+    return getattr(model, "season_length", None) or season_length(data.series[0].freq)
+
+
+def typical_statics(model: TorchForecastingModel) -> dict[str, float]:
+    """Return each numeric static covariate's mean in training, where the model remembers it."""
+    if not is_own(model) or model.schema.static_rows > 1:
+        return {}
+    numeric = [name for name in model.schema.static if name not in model.schema.categories]
+    means = model.model.get_buffer("preparation.static.statistics.mean").tolist()
+    return dict(zip(numeric, means, strict=True))
 
 
 def kept_data(model: TorchForecastingModel, scaling: Scaling) -> dict[str, TimeSeries]:
@@ -103,7 +127,7 @@ def schema_of(model: TorchForecastingModel, example: ModelData) -> Schema:
 
     Darts' own models forget their names after a fit on several series; `example` then lends them.
     """
-    if hasattr(model, "schema"):
+    if is_own(model):
         return model.schema
     sample, lent = model.train_sample, example.by_kind()
 
@@ -133,8 +157,7 @@ def schema_of(model: TorchForecastingModel, example: ModelData) -> Schema:
 def layout_of(model: TorchForecastingModel, schema: Schema, data: ModelData, n: int) -> Layout:
     """Lay out the model's inputs, under the names that they have in `data`."""
     schema.check(data.series, data.past, data.future)
-    names = {kind: list(many[0].components) for kind, many in data.by_kind().items()}
-    names[STATIC] = schema.static
+    names = data.names() | {STATIC: schema.static}
     trained = {PAST: schema.past, FUTURE: schema.future, STATIC: schema.static}
     categorical = {
         (kind, names[kind][position])
@@ -174,6 +197,15 @@ def unseen_inputs(model: TorchForecastingModel, layout: Layout) -> np.ndarray:
         column = layout.names[FUTURE][model.schema.future.index(name)]
         unseen |= (layout.kind == FUTURE) & (layout.variable == column) & (layout.lag >= steps)
     return unseen
+
+
+def _shared_names(kind: str, many: list[TimeSeries]) -> list[str]:
+    columns = list(zip(*(one.components for one in many), strict=False))
+    stand_in = kind.replace("_", " ") + " {}" * (len(columns) > 1)
+    return [
+        names[0] if len(set(names)) == 1 else stand_in.format(position)
+        for position, names in enumerate(columns)
+    ]
 
 
 def _without_encodings(model: TorchForecastingModel, one: TimeSeries | None) -> TimeSeries | None:

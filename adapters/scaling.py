@@ -24,7 +24,14 @@ class Scaling:
     ----------
     transformers
         A transformer or `Pipeline` under any of ``"series"``, ``"past_covariates"`` and
-        ``"future_covariates"``. As in Darts, the i-th series gets the i-th fitted parameters.
+        ``"future_covariates"``. One that was fitted on a single series serves them all.
+
+    Attributes
+    ----------
+    fitted_on
+        The most series for which a transformer holds parameters of their own.
+    places
+        Which of those each series gets. Without it, as in Darts, the i-th series gets the i-th.
     """
 
     def __init__(self, transformers: Mapping[str, Any] | None = None) -> None:
@@ -37,6 +44,9 @@ class Scaling:
         self.transformers = {
             kind: transformers[key] for kind, key in ARGUMENTS.items() if key in transformers
         }
+        self._counts = {kind: _fitted_on(one) for kind, one in self.transformers.items()}
+        self.fitted_on = max(self._counts.values(), default=0)
+        self.places: list[int] | None = None
         # By kind and method: a series with the columns and static covariates that it expects.
         self._examples: dict[tuple[str, str], TimeSeries] = {}
 
@@ -47,7 +57,8 @@ class Scaling:
         head = self._examples[kind, "transform"] = series[:_PROBE_STEPS]
         values = head.values().astype(np.float64)
         with _explained(kind):
-            self._examples[kind, "inverse_transform"] = self.transformers[kind].transform(head)
+            scaled = self.transformers[kind].transform(head, series_idx=0)
+            self._examples[kind, "inverse_transform"] = scaled
             forwards = self._call(kind, "transform", values, 0)
             alone = self._call(kind, "transform", values[::-1], 0)[::-1]
             if forwards.shape != values.shape or not np.allclose(forwards, alone, equal_nan=True):
@@ -64,7 +75,7 @@ class Scaling:
         """Swap in the static covariates that the model sees, such as codes for text."""
         if TARGET not in self.transformers:
             return series
-        heads = self.transformers[TARGET].transform([one[:2] for one in series])
+        heads = [self.transformers[TARGET].transform(one[:2], series_idx=0) for one in series]
         return [
             one.with_static_covariates(head.static_covariates)
             for one, head in zip(series, heads, strict=True)
@@ -89,7 +100,15 @@ class Scaling:
         table = TimeSeries.from_values(
             values, like.components, static_covariates=like.static_covariates
         )
-        return getattr(self.transformers[kind], method)(table, series_idx=series).values()
+        place = self.places[series] if self.places else series
+        transform = getattr(self.transformers[kind], method)
+        return transform(table, series_idx=0 if self._counts[kind] == 1 else place).values()
+
+
+def _fitted_on(transformer: Any) -> int:
+    """Count the sets of fitted parameters in a transformer or a `Pipeline`."""
+    steps = transformer if np.iterable(transformer) else [transformer]
+    return max((len(getattr(step, "_fitted_params", None) or ()) for step in steps), default=0)
 
 
 @contextmanager

@@ -41,7 +41,8 @@ explainer = ForecastExplainer(model, usage, background_future_covariates=state)
 worst = result.worst(1)["origin"]
 print("\nThe worst forecast, had the state been another:")
 print(explainer.what_if("state", origins=worst).curve().round(1))
+labels = {"state": {code: name.replace("_", " ").lower() for name, code in STATES.items()}}
 report = explainer.report(
-    "sensor.html", origins=worst, units="kWh", controllable=["state"], backtest=result
+    "sensor.html", origins=worst, units="kWh", labels=labels, controllable="state", backtest=result
 )
 print(report, "\nThe report is in sensor.html", sep="\n")

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from darts_ext.adapters.layout import FUTURE, PAST, STATIC, TARGET
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.collect import collect
-from darts_ext.explain.segments import name_segments
+from darts_ext.explain.segments import Segment, name_segments
 from darts_ext.explain.selection import Time, as_time, read_components
 from darts_ext.explain.storage import load_dataset, save_dataset
 
@@ -52,6 +52,12 @@ class Attribution:
     def baseline(self) -> str:
         """What the forecasts were compared with, in words."""
         return "; ".join(pd.unique(self.data["baseline"].values))
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The named stretches of time, oldest first, with their lags."""
+        lags, facts = self.data["lag"].dropna("input").values, self.data.attrs
+        return name_segments(lags, facts["forecast_lags"], facts["freq"], facts["season_length"])
 
     def __repr__(self) -> str:
         sizes = ", ".join(
@@ -194,10 +200,7 @@ class Attribution:
         return pd.CategoricalIndex(labels, pd.unique(labels), name="variable")
 
     def _segments(self) -> pd.CategoricalIndex:
-        lags, facts = self.data["lag"].values, self.data.attrs
-        segments = name_segments(
-            lags[~np.isnan(lags)], facts["forecast_lags"], facts["freq"], facts["season_length"]
-        )
+        lags, segments = self.data["lag"].values, self.segments
         names = [segment.name for segment in segments] + ["static covariates"]
         # NaN, a static covariate's lag, sorts last.
         places = np.searchsorted([segment.stop for segment in segments], lags, side="right")

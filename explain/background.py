@@ -1,6 +1,6 @@
 """The data that baselines are taken from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -129,11 +129,12 @@ class Background:
         """Return each set of static covariates that differs from `own`, ``(sets, inputs)``."""
         return torch.from_numpy(self._distinct[~_same(self._distinct, own.numpy()).all(axis=1)])
 
-    def other_codes(self, own: Tensor) -> Tensor:
-        """Stand in for other series with the other static categories that the model knows."""
+    def remembered_statics(self, own: Tensor, typical: Mapping[str, float]) -> Tensor:
+        """Stand in for other series with the model's other categories and `typical` numbers."""
         columns = self.layout.column[self.layout.static]
         choices = [
-            [code for code in _codes(self.schema, name) if code != value] or [value]
+            [code for code in _codes(self.schema, name) if code != value]
+            or [typical.get(name, value)]
             for name, value in zip(columns, own.tolist(), strict=True)
         ]
         count = max(map(len, choices), default=1)

@@ -22,6 +22,10 @@ _WEEK = 7  # seasons, where the season is a day
 _RECENT_SEASONS = 8 * _WEEK
 
 
+class NoHistoryWarning(UserWarning):
+    """A forecast has no earlier window to be compared with."""
+
+
 @dataclass(frozen=True)
 class Query:
     """What a baseline may know of the forecast that it is for.
@@ -185,6 +189,7 @@ def _flat_instead(query: Query) -> Baseline:
         "There is no whole window before the origin to compare with, so the baseline is the "
         "window's own mean, which tends to understate covariates. Pass more history, or "
         "`background_series`.",
+        NoHistoryWarning,
         stacklevel=2,
     )
     return window_mean(query)

@@ -75,7 +75,7 @@ class Case:
     @property
     def forecast_times(self) -> pd.Index:
         """The time of each horizon."""
-        return self.times(np.array(self.function.horizons) - 1 + self.layout.shape.shift)
+        return self.times(self.function.lags)
 
     @cached_property
     def forecasts(self) -> Tensor:

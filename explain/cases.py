@@ -8,22 +8,21 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import torch
-from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.utils.utils import generate_index
 from joblib import Parallel, delayed, effective_n_jobs
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from darts_ext.adapters.function import ForecastFunction
-from darts_ext.adapters.layout import STATIC
-from darts_ext.adapters.model_data import ModelData, position_slopes, unseen_inputs
-from darts_ext.adapters.schema import Schema, values_of
-from darts_ext.adapters.season import season_length
+from darts_ext.adapters.layout import TARGET
+from darts_ext.adapters.model_data import position_slopes, unseen_inputs, window_shape
 from darts_ext.adapters.windows import Windows, time_at
 from darts_ext.explain import baselines
-from darts_ext.explain.background import Background, History
 from darts_ext.explain.case import Case
-from darts_ext.explain.selection import Time
+from darts_ext.explain.panel import Panel
+from darts_ext.explain.request import Request
+from darts_ext.explain.selection import read_components, read_horizons, read_origins
+from darts_ext.explain.sources import Sources
 
 Result = TypeVar("Result")
 _CASES_PER_TASK = 32  # the model travels to a worker once per task
@@ -34,59 +33,52 @@ class Cases(Sequence[Case]):
 
     Parameters
     ----------
-    model, function, schema
-        The model, the same as a function, and its columns.
-    foreground, background
-        The data to explain and the data to take baselines from, with the encoders' columns.
-    origins
-        Positions in each foreground series.
-    baseline
-        A baseline's name, or another origin.
+    sources, request
+        The model with its background, and what is asked of it.
     random_state, n_jobs
         As in `ForecastExplainer`.
 
     Attributes
     ----------
-    layout, freq, season_length
-        The order of the inputs, the series' frequency and the steps in a season.
+    function, layout
+        The model as a function, and the order of its inputs.
+    panel, foreground
+        All the data, and the part of it that is explained.
+    freq, season_length
+        The series' frequency, as a pandas alias or an integer step, and the steps in a season.
     """
 
-    def __init__(
-        self,
-        model: TorchForecastingModel,
-        function: ForecastFunction,
-        schema: Schema,
-        foreground: ModelData,
-        background: ModelData,
-        origins: list[np.ndarray],
-        baseline: Time,
-        random_state: int,
-        n_jobs: int,
-    ) -> None:
-        self.function, self.layout, self.schema = function, function.layout, schema
-        self.foreground, self.random_state, self.n_jobs = foreground, random_state, n_jobs
-        self.freq = foreground.series[0].freq
-        self.season_length: int = getattr(model, "season_length", None) or season_length(self.freq)
+    @torch.inference_mode(False)
+    def __init__(self, sources: Sources, request: Request, random_state: int, n_jobs: int) -> None:
+        model, self.random_state, self.n_jobs = sources.model, random_state, n_jobs
+        steps = read_horizons(request.horizons, window_shape(model))
+        self.panel = panel = Panel(sources, request.data, steps[-1])
+        self.foreground, self.layout = panel.foreground, panel.layout
+        freq, self.season_length = self.foreground.series[0].freq, panel.season_length
+        self.freq: str | int = freq if isinstance(freq, int) else freq.freqstr
+        components = read_components(request.target_components, self.layout.names[TARGET])
+        self.function = ForecastFunction(
+            model, self.layout, steps, components, request.output, request.reduce, panel.scaling
+        )
+        self._find_baseline = baselines.find(request.baseline)
+
         hidden = unseen_inputs(model, self.layout)
+        self._hidden = torch.from_numpy(hidden)
+        origins = read_origins(
+            request.origins, self.foreground.series, self.layout.shape, steps[-1]
+        )
         self._series = np.repeat(np.arange(len(origins)), [len(own) for own in origins])
-        asked = foreground.take(np.unique(self._series).tolist())
+        asked = self.foreground.take(np.unique(self._series).tolist())
         self._windows = Windows(
             asked.series,
             asked.past,
             asked.future,
             origins=[own for own in origins if len(own)],
             shape=self.layout.shape,
-            schema=schema,
+            schema=panel.schema,
             n=self.layout.steps,
             future_reach=int(self.layout.lag[~hidden & ~self.layout.static].max()) + 1,
         )
-        self._hidden = torch.from_numpy(hidden)
-        self._find_baseline = baselines.find(baseline)
-        self._own = Background(foreground, self.layout, schema)
-        self._background = self._own
-        if background is not foreground:
-            self._background = Background(background, self.layout, schema)
-        self._matches: dict[int, list[History]] = {}
 
     def __len__(self) -> int:
         return len(self._windows)
@@ -96,28 +88,11 @@ class Cases(Sequence[Case]):
         rows = range(len(self))[index]
         return [self._case(row) for row in rows] if isinstance(rows, range) else self._case(rows)
 
-    @cached_property
-    def baseline(self) -> str:
-        """The first case's baseline, in words."""
-        return self[0].baseline
-
     @property
     def texts(self) -> dict[str, list[str]]:
         """The text that each code stands for, in the static covariates that hold text."""
-        return {n: known for n, known in self.schema.categories.items() if self.schema.is_text(n)}
-
-    def observed(self, index: int) -> np.ndarray:
-        """Return every value that the data holds of the variable to which an input belongs."""
-        kind, layout = self.layout.kind[index], self.layout
-        if kind == STATIC:
-            place = int(layout.static[:index].sum())
-            pieces = [source.statics[:, place] for source in {self._own, self._background}]
-        else:
-            place = layout.names[kind].index(layout.column[index])
-            histories = {*self._own.histories, *self._background.histories}
-            pieces = [values_of(one.data.by_kind()[kind][0])[:, place] for one in histories]
-        values = np.sort(np.concatenate(pieces, dtype=np.float64))
-        return values[np.isfinite(values)]
+        schema = self.panel.schema
+        return {name: known for name, known in schema.categories.items() if schema.is_text(name)}
 
     def map(self, function: Callable[[Case], Result]) -> list[Result]:
         """Apply a function to each case, on `n_jobs` workers, and return the results in order."""
@@ -156,7 +131,7 @@ class Cases(Sequence[Case]):
         )
         origin = timeline[shape.input]
         seed = _seed(self.random_state, origin)
-        baseline = self._find_baseline(self._query(inputs, origin, series, seed))
+        baseline = self._find_baseline(self.panel.query(inputs, origin, series, seed))
         case = Case(
             function=self.function,
             series=series,
@@ -178,25 +153,6 @@ class Cases(Sequence[Case]):
         back = len(self.foreground.series[series]) - position
         drift = back * position_slopes(self.layout, self.foreground, series)
         return self.layout.from_batch(self._windows.batch([row]))[0] + torch.from_numpy(drift)
-
-    def _query(
-        self, inputs: Tensor, origin: pd.Timestamp | int, series: int, seed: int
-    ) -> baselines.Query:
-        own, statics = self._own.histories[series], inputs[self.layout.static]
-        if self._background is self._own:
-            self._matches[series] = [own]
-        elif series not in self._matches:
-            paired = len(self._background.histories) == len(self._own.histories)
-            position = series if paired else None
-            self._matches[series] = self._background.matching(own.series, statics, position)
-        suppliers = self._background.other_statics, self._own.other_statics, self._own.other_codes
-        others = next(
-            (found for supply in suppliers if len(found := supply(statics))), statics[None]
-        )
-        rng = np.random.default_rng(seed)
-        return baselines.Query(
-            inputs, origin, series, own, self._matches[series], others, self.season_length, rng
-        )
 
     @cached_property
     def _rows(self) -> int:

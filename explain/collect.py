@@ -1,5 +1,6 @@
 """Running a method over cases, into one labelled dataset."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ def collect(cases: Cases, method: str, **options: Any) -> xr.Dataset:
     """Return the dataset that `Attribution` wraps."""
     explain = partial(explain_case, methods.find(method, **options))
     check_size(cases, len(cases))
+    warn_of_uncompared(cases)
     coords = describe(cases)
     sizes = dict(
         zip(_DIMENSIONS["attribution"], (*cases.function.shape, len(cases.layout)), strict=True)
@@ -100,6 +102,16 @@ def check_size(cases: Cases, held: int) -> None:
         )
 
 
+def warn_of_uncompared(cases: Cases) -> None:
+    """Say which static covariates get zero for want of other values, not for want of an effect."""
+    if names := cases.panel.uncompared:
+        warnings.warn(
+            f"There is no other series to compare the static covariates {names} with, so they get "
+            "no attribution. Pass the whole panel as `background_series`.",
+            stacklevel=2,
+        )
+
+
 def describe(cases: Cases) -> dict[str, Any]:
     """Return the coordinates of the outputs and the inputs."""
     layout, function = cases.layout, cases.function
@@ -114,13 +126,12 @@ def describe(cases: Cases) -> dict[str, Any]:
 
 
 def _attributes(cases: Cases, method: str) -> dict[str, Any]:
-    function, shift = cases.function, cases.layout.shape.shift
     return {
         "method": method,
-        "output": function.output.choice,
-        "freq": cases.freq if isinstance(cases.freq, int) else cases.freq.freqstr,
+        "output": cases.function.output.choice,
+        "freq": cases.freq,
         "season_length": cases.season_length,
-        "forecast_lags": [horizon - 1 + shift for horizon in function.horizons],
+        "forecast_lags": cases.function.lags,
         "static_rows": list(cases.layout.static_rows),
         "categories": cases.texts,
         "listed": cases.foreground.listed,

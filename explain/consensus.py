@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from darts_ext.explain.attention import Attention
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.probing import FORECAST, check_same_forecasts, forecast_index
-from darts_ext.explain.segments import name_segments
 from darts_ext.explain.trust_plots import plot_segments
 
 _TOP = 5
@@ -67,7 +66,8 @@ def consensus(
     rows, columns = (first | second).nonzero()
     forecasts, names = effects.index[rows], effects.columns[columns]
     table = forecasts.to_frame(index=False).join(names.to_frame(index=False))
-    table = table.join(_spans(gradients), on="segment").assign(
+    spans = pd.DataFrame(gradients.segments).set_index("name").astype("Int64")
+    table = table.join(spans, on="segment").assign(
         effect=effects.to_numpy()[rows, columns],
         share=_shares(effects).to_numpy()[rows, columns],
         occlusion=occluded.to_numpy()[rows, columns],
@@ -95,12 +95,6 @@ def _leading(effects: pd.DataFrame, top: int) -> np.ndarray:
     sizes = _shares(effects).abs()
     ranks = sizes.rank(axis=1, ascending=False, method="first")
     return ((ranks <= top) & (sizes >= _NEGLIGIBLE)).to_numpy()
-
-
-def _spans(attribution: Attribution) -> pd.DataFrame:
-    lags, facts = attribution.data["lag"].dropna("input").values, attribution.data.attrs
-    segments = name_segments(lags, facts["forecast_lags"], facts["freq"], facts["season_length"])
-    return pd.DataFrame(segments).set_index("name").astype("Int64")
 
 
 def _attended(attention: Attention, rows: np.ndarray, table: pd.DataFrame) -> pd.Series:

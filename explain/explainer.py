@@ -1,22 +1,19 @@
-"""The one object that users need to explain a model."""
+"""The one object that users need to explain a model. It documents, and hands the work on."""
 
 import copy
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.typing import TimeSeriesLike
 
-from darts_ext.adapters import model_data
 from darts_ext.adapters.files import atomic_write
-from darts_ext.adapters.function import ForecastFunction
-from darts_ext.adapters.layout import TARGET
-from darts_ext.adapters.scaling import Scaling
+from darts_ext.adapters.model_data import check_fitted
 from darts_ext.evaluation import Backtest
 from darts_ext.explain.attention import Attention, attention, has_attention
 from darts_ext.explain.attribution import Attribution
@@ -28,11 +25,13 @@ from darts_ext.explain.health.result import Health
 from darts_ext.explain.health.run import run_checks
 from darts_ext.explain.importance import Importance, importance
 from darts_ext.explain.internals import ModelInternals, internals
+from darts_ext.explain.naming import Labels, Naming, Units
 from darts_ext.explain.report import Report
 from darts_ext.explain.report.build import default_title, summarise_all
+from darts_ext.explain.request import Request, of_backtest, split_options
 from darts_ext.explain.rules import LocalRules, local_rules
-from darts_ext.explain.selection import Origins, Time, read_components, read_horizons, read_origins
-from darts_ext.explain.sources import check_background, choose_data
+from darts_ext.explain.selection import Origins, Time, listed
+from darts_ext.explain.sources import Sources
 from darts_ext.explain.stability import Stability
 from darts_ext.explain.what_if import WhatIf, what_if
 
@@ -81,16 +80,17 @@ class ForecastExplainer:
         random_state: int = 0,
         n_jobs: int = 1,
     ) -> None:
-        model_data.check_fitted(model)
+        check_fitted(model)
         if not isinstance(random_state, int | np.integer) or random_state < 0:
             raise ValueError(f"`random_state` must be an integer from 0, not {random_state!r}.")
-        self.model, self.random_state, self.n_jobs = model, random_state, n_jobs
-        self.data_transformers = data_transformers
-        self.background = (
-            background_series,
-            background_past_covariates,
-            background_future_covariates,
-        )
+        background = background_series, background_past_covariates, background_future_covariates
+        self.sources = Sources(model, background, data_transformers)
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    @property
+    def model(self) -> TorchForecastingModel:
+        """The model that is explained."""
+        return self.sources.model
 
     def explain(
         self,
@@ -138,45 +138,27 @@ class ForecastExplainer:
             ``"mean"`` explains the average over the horizons, at the cost of one.
         **options
             The method's own, such as `patch_length`, `fill`, `n_samples` or `tolerance`.
-
-        Returns
-        -------
-        Attribution
         """
         data = foreground_series, foreground_past_covariates, foreground_future_covariates
-        cases = self.cases(
-            *data,
-            horizons,
-            target_components,
-            origins=origins,
-            baseline=baseline,
-            output=output,
-            reduce=reduce,
-        )
+        request = {"origins": origins, "baseline": baseline, "output": output, "reduce": reduce}
+        cases = self.cases(*data, horizons, target_components, **request)
         return Attribution.from_cases(cases, method, by=by, **options)
 
-    def importance(
-        self,
-        *data: Any,
-        origins: Origins = "backtest",
-        method: str = "integrated_gradients",
-        by: str | None = None,
-        **request: Any,
-    ) -> Importance:
+    def importance(self, *data: Any, **request: Any) -> Importance:
         """Average the size of the attributions over a backtest, by variable, lag and horizon.
 
         Memory does not grow with the number of origins.
 
         Parameters
         ----------
-        *data, origins, method, by, **request
-            As in `explain`.
-
-        Returns
-        -------
-        Importance
+        *data, **request
+            As in `explain`, with ``origins="backtest"`` by default. A `Backtest` in place of the
+            data stands for all its forecasts.
         """
-        return importance(self.cases(*data, origins=origins, **request), method, by=by)
+        if data and isinstance(data[0], Backtest):
+            data, request = data[1:], of_backtest(data[0]) | request
+        request, options = split_options({"origins": "backtest"} | request)
+        return importance(self.cases(*data, **request), **options)
 
     def what_if(
         self,
@@ -202,10 +184,6 @@ class ForecastExplainer:
         lags
             Where to change it. By default a future covariate from the origin on, and any other
             throughout.
-
-        Returns
-        -------
-        WhatIf
         """
         cases = self.cases(*data, **(_NO_BASELINE | request))
         return what_if(cases, variable, values, mode, lags)
@@ -221,16 +199,12 @@ class ForecastExplainer:
             Models like this one, trained from other seeds.
         *data, **request
             As in `explain`.
-
-        Returns
-        -------
-        Stability
         """
         results = []
-        for model in [self.model, *(other for other in models if other is not self.model)]:
-            model_data.check_fitted(model)
+        for model in [self.model, *(other for other in listed(models) if other is not self.model)]:
+            check_fitted(model)
             twin = copy.copy(self)
-            twin.model = model
+            twin.sources = replace(self.sources, model=model)
             results.append(twin.explain(*data, **request))
         return Stability(results)
 
@@ -258,8 +232,8 @@ class ForecastExplainer:
         self,
         *data: Any,
         against: str = "forecast",
-        methods: Sequence[str] | None = None,
-        attributions: Sequence[Attribution] = (),
+        methods: str | Sequence[str] | None = None,
+        attributions: Attribution | Sequence[Attribution] = (),
         fillings: Sequence[str] = ("baseline", "mean"),
         up_to: float = 0.3,
         steps: int = 6,
@@ -295,20 +269,18 @@ class ForecastExplainer:
         *data, **request
             The data, outputs, `origins` and `baseline`, as in `explain`. Horizons are averaged.
         """
-        request.setdefault("reduce", "mean")
-        cases = self.cases(*data, **request)
-        gradients, occlusion = (
-            Attribution.from_cases(cases),
-            Attribution.from_cases(cases, "occlusion"),
-        )
+        cases = self.cases(*data, **({"reduce": "mean"} | request))
+        gradients = Attribution.from_cases(cases)
+        occlusion = Attribution.from_cases(cases, "occlusion")
         return consensus(gradients, occlusion, attention(cases) if has_attention(cases) else None)
 
     def rules(
         self,
         *data: Any,
-        controllable: Collection[str] = (),
+        controllable: str | Collection[str] = (),
         n_samples: int = 600,
-        units: Mapping[str, str] | None = None,
+        units: Units = None,
+        labels: Labels = None,
         **request: Any,
     ) -> LocalRules:
         """Describe the model near one forecast in at most three sentences.
@@ -322,12 +294,12 @@ class ForecastExplainer:
             Covariates that the reader can change. Rules about them come first.
         n_samples
             Perturbed windows, a quarter of which are held out.
-        units
-            Written after the values of the variables that it names.
+        units, labels
+            As in `report`.
         """
         if len(cases := self.cases(*data, **request)) > 1:
             raise ValueError("Rules hold near one forecast only. Pass one series and one origin.")
-        return local_rules(cases, controllable=controllable, n_samples=n_samples, units=units)
+        return local_rules(cases, 0, None, controllable, n_samples, Naming(cases, units, labels))
 
     def explain_worst(self, backtest: Backtest, n: int = 3, **options: Any) -> Attribution:
         """Explain the forecasts that `backtest.worst(n)` lists, in order of series and time.
@@ -341,11 +313,7 @@ class ForecastExplainer:
         **options
             The other arguments of `explain`.
         """
-        worst, truth = backtest.worst(n).sort_values("origin"), backtest.truth
-        origins = [worst["origin"][worst["series"] == i] for i in range(len(truth.series))]
-        data = truth.series, backtest.past_covariates, backtest.future_covariates
-        options = {"horizons": range(1, truth.horizon + 1), **options}
-        return self.explain(*data, origins=origins, **options)
+        return self.explain(**(of_backtest(backtest, backtest.worst(n)) | options))
 
     def health(
         self,
@@ -360,17 +328,9 @@ class ForecastExplainer:
         foreground_series, foreground_past_covariates, foreground_future_covariates
             As in `explain`. What follows the training period is checked, if there is any.
         """
-        given = foreground_series, foreground_past_covariates, foreground_future_covariates
-        front, behind = self.data(*given)
-        return run_checks(Evidence(self, front, training=behind))
-
-    def data(
-        self, *given: TimeSeriesLike | None
-    ) -> tuple[model_data.ModelData, model_data.ModelData]:
-        """Return the foreground and the background that the three data arguments stand for."""
-        series, past, future = given
-        kept = model_data.kept_data(self.model, Scaling(self.data_transformers))
-        return choose_data((series, past, future), self.background, kept)
+        data = foreground_series, foreground_past_covariates, foreground_future_covariates
+        front, behind = self.sources.data(data)
+        return run_checks(Evidence(self, front, training=self.sources.training() or behind))
 
     def report(
         self,
@@ -385,7 +345,8 @@ class ForecastExplainer:
         baseline: Time = "usual",
         method: str = "integrated_gradients",
         title: str | None = None,
-        units: str | Mapping[str, str] | None = None,
+        units: Units = None,
+        labels: Labels = None,
         series_names: Sequence[str] | None = None,
         controllable: str | Collection[str] = (),
         details: int = 3,
@@ -408,8 +369,11 @@ class ForecastExplainer:
             The heading.
         units
             The target's unit, or a unit for each of some variables.
+        labels
+            The text of a categorical covariate's codes, such as ``{"state": {0: "idle"}}``.
         series_names
-            One for each series. By default the text in its static covariates, or its position.
+            One for each series. By default the text in its static covariates, its own name or its
+            position.
         controllable
             As in `rules`.
         details
@@ -419,24 +383,14 @@ class ForecastExplainer:
             A backtest of this model, shown as its track record.
         health
             Whether to run the health check.
-
-        Returns
-        -------
-        Report
         """
         data = foreground_series, foreground_past_covariates, foreground_future_covariates
-        ask = partial(
-            self.cases,
-            *data,
-            horizons,
-            origins=origins,
-            baseline=baseline,
-            target_components=target_components,
-        )
+        request = {"target_components": target_components, "origins": origins, "baseline": baseline}
+        ask = partial(self.cases, *data, horizons, **request)
         # Opened first, so that a wrong path is refused before the work.
         with nullcontext() if path is None else atomic_write(path) as scratch:
             attribution, forecasts = summarise_all(
-                ask, method, units, series_names, controllable, details
+                ask, method, units, labels, series_names, controllable, details
             )
             report = Report(
                 title or default_title(attribution),
@@ -450,51 +404,12 @@ class ForecastExplainer:
                 report.save(scratch)
         return report
 
-    @torch.inference_mode(False)
-    def cases(
-        self,
-        foreground_series: TimeSeriesLike | None = None,
-        foreground_past_covariates: TimeSeriesLike | None = None,
-        foreground_future_covariates: TimeSeriesLike | None = None,
-        horizons: int | Sequence[int] | None = None,
-        target_components: str | Sequence[str] | None = None,
-        *,
-        origins: Origins = None,
-        baseline: Time = "usual",
-        output: float | str = 0.5,
-        reduce: str | None = None,
-    ) -> Cases:
-        """Resolve the arguments of `explain` to windows and baselines, for analyses of your own.
+    def cases(self, *data: Any, **request: Any) -> Cases:
+        """Resolve a request to one `Case` per series and origin, for analyses of your own.
 
-        Returns
-        -------
-        Cases
-            One `Case` per series and origin.
+        Parameters
+        ----------
+        *data, **request
+            The data, outputs, `origins`, `baseline` and `reduce`, as in `explain`.
         """
-        model, scaling = self.model, Scaling(self.data_transformers)
-        shape = model_data.window_shape(model)
-        steps = read_horizons(horizons, shape)
-        front, behind = self.data(
-            foreground_series, foreground_past_covariates, foreground_future_covariates
-        )
-        positions = read_origins(origins, front.series, shape, steps[-1])
-
-        foreground = background = model_data.prepare(model, front, steps[-1], scaling)
-        if behind is not front:
-            background = model_data.prepare(model, behind, steps[-1], scaling)
-        schema = model_data.schema_of(model, background)
-        layout = model_data.layout_of(model, schema, foreground, steps[-1])
-        check_background(background, foreground, schema)
-        components = read_components(target_components, layout.names[TARGET])
-        function = ForecastFunction(model, layout, steps, components, output, reduce, scaling)
-        return Cases(
-            model,
-            function,
-            schema,
-            foreground,
-            background,
-            positions,
-            baseline,
-            self.random_state,
-            self.n_jobs,
-        )
+        return Cases(self.sources, Request(*data, **request), self.random_state, self.n_jobs)

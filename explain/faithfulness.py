@@ -21,6 +21,7 @@ from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.fillings import FILLINGS
 from darts_ext.explain.methods._groups import blend, differs
+from darts_ext.explain.selection import listed
 from darts_ext.explain.trust_plots import plot_curves
 
 _RANDOM_ORDERS = 4
@@ -65,8 +66,8 @@ class Faithfulness(pd.DataFrame):
 
 def faithfulness(
     cases: Cases,
-    attributions: Sequence[Attribution] = (),
-    methods: Sequence[str] | None = None,
+    attributions: Attribution | Sequence[Attribution] = (),
+    methods: str | Sequence[str] | None = None,
     against: str = "forecast",
     fillings: Sequence[str] = ("baseline", "mean"),
     up_to: float = 0.3,
@@ -74,10 +75,11 @@ def faithfulness(
 ) -> Faithfulness:
     """Score rankings of the inputs. `ForecastExplainer.faithfulness` has the arguments."""
     _check(cases, against, fillings, up_to, steps)
+    attributions = listed(attributions)
     if methods is None:
         methods = () if attributions else ("integrated_gradients", "occlusion")
     rankings: dict[str, Ranking] = {
-        name: partial(_computed, attribution_methods.find(name)) for name in methods
+        name: partial(_computed, attribution_methods.find(name)) for name in listed(methods)
     }
     for attribution in attributions:
         taken = sum(name.split(" ")[0] == attribution.method for name in rankings)

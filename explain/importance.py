@@ -16,7 +16,7 @@ from darts_ext.explain import methods
 from darts_ext.explain.attribution_plots import draw_bars, draw_heat
 from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
-from darts_ext.explain.collect import check_size, describe, explain_case
+from darts_ext.explain.collect import check_size, describe, explain_case, warn_of_uncompared
 from darts_ext.explain.selection import read_components
 
 
@@ -81,6 +81,7 @@ class Importance:
 def importance(cases: Cases, method: str = "integrated_gradients", **options: Any) -> Importance:
     """Average absolute attributions over some cases, holding only the running sums."""
     check_size(cases, 1)
+    warn_of_uncompared(cases)
     starts = np.unique(cases.layout.variable_id, return_index=True)[1]
     inputs = np.zeros((*cases.function.shape, len(cases.layout)))
     variables = np.zeros((*cases.function.shape, len(starts)))

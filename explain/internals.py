@@ -16,9 +16,6 @@ from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.durations import TimeUnits
-from darts_ext.explain.probing import has_internals
-
-__all__ = ["ModelInternals", "has_internals", "internals"]
 
 PARTS = ("past", "future", "static")
 

@@ -10,6 +10,7 @@ import torch
 from darts_ext.adapters.layout import TARGET
 from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
+from darts_ext.explain.naming import Naming
 from darts_ext.explain.segments import name_segments
 
 _SHIFT = 0.5  # over the variable's standard deviation; twice that if it is controllable
@@ -59,15 +60,15 @@ class Neighbourhood:
     """
 
     def __init__(
-        self, cases: Cases, case: Case, samples: int, controllable: Collection[str] = ()
+        self, cases: Cases, case: Case, samples: int, controllable: Collection[str], naming: Naming
     ) -> None:
         self._cases, self._case, self._rng = cases, case, np.random.default_rng(case.seed)
+        self._naming = naming
         self._inputs, self._baselines = case.inputs.numpy(), case.baselines.numpy()
         self._windows = np.tile(self._inputs, (samples, 1))
         layout, usable = case.layout, (~case.hidden & ~case.inputs.isnan()).numpy()
-        ahead = np.array(case.function.horizons) - 1 + layout.shape.shift
         self._segments = name_segments(
-            layout.lag[~layout.static], ahead, cases.freq, cases.season_length
+            layout.lag[~layout.static], case.function.lags, cases.freq, cases.season_length
         )
         described: list[tuple[Feature, np.ndarray]] = []
         for number, name in enumerate(layout.labels):
@@ -95,7 +96,7 @@ class Neighbourhood:
         nearby = np.append(self._inputs[own], self._baselines[:, own])
         # The target's later values must not show in an explanation.
         is_target = layout.kind[own[0]] == TARGET
-        seen = pd.Series(nearby if is_target else self._cases.observed(own[0])).dropna()
+        seen = pd.Series(nearby if is_target else self._cases.panel.observed(own[0])).dropna()
         discrete = layout.categorical[own[0]] or (not is_target and seen.nunique() <= 2)
         levels = seen.value_counts().index[:_MOST_LEVELS].to_numpy()
         spread = np.nanstd(nearby) or seen.std(ddof=0)
@@ -131,9 +132,8 @@ class Neighbourhood:
         values = self._inputs[cells]
         switched = np.flatnonzero(self._rng.random(len(self._windows)) < _SWITCHED)
         self._windows[np.ix_(switched, cells)] = self._rng.choice(levels, (len(switched), 1))
-        texts = self._cases.texts.get(self._case.layout.column[cells[0]])
         # The level that the segment is mostly at already is what the others are compared with.
         for level in levels[levels != pd.Series(values).mode()[0]]:
-            text = texts[int(level)] if texts and level >= 0 else f"{level:g}"
+            text = self._naming.level(self._case.layout.column[cells[0]], level)
             shares = (self._windows[:, cells] == level).mean(axis=1)
             yield Feature(name, segment, np.mean(values == level), shares.std(), text), shares

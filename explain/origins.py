@@ -6,7 +6,7 @@ from darts import TimeSeries
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 
 from darts_ext.adapters.layout import Layout
-from darts_ext.adapters.model_data import ModelData, window_shape
+from darts_ext.adapters.model_data import ModelData, is_own, window_shape
 from darts_ext.adapters.schema import Schema
 from darts_ext.adapters.windows import time_at
 from darts_ext.explain.background import History
@@ -23,16 +23,13 @@ def usable_positions(model: TorchForecastingModel, data: ModelData) -> list[np.n
         The targets and their covariates.
     """
     shape, schema = window_shape(model), Schema(target=list(data.series[0].components))
-    names = {kind: list(many[0].components) for kind, many in data.by_kind().items()}
-    layout = Layout(shape, shape.output, names)
+    layout = Layout(shape, shape.output, data.names())
     usable = []
     for index, series in enumerate(data.series):
         history = History(data.take([index]), layout, schema)
         beyond = time_at(series, len(series) + shape.shift + shape.output)
         positions = history.earlier(beyond, 1, None)
-        usable.append(
-            positions if hasattr(model, "schema") else positions[history.gaps(positions) == 0]
-        )
+        usable.append(positions if is_own(model) else positions[history.gaps(positions) == 0])
     return usable
 
 

@@ -76,8 +76,7 @@ def probe(
         "series": ("case", series),
         "origin": ("case", pd.Index(origins).to_numpy()),
     }
-    freq = cases.freq if isinstance(cases.freq, int) else cases.freq.freqstr
-    return xr.Dataset(arrays, coords, {"freq": freq})
+    return xr.Dataset(arrays, coords, {"freq": cases.freq})
 
 
 def forecast_index(data: xr.Dataset) -> pd.MultiIndex:

@@ -1,6 +1,6 @@
 """A few plain rules that describe the model near one forecast."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import r2_score
 
 from darts_ext.explain.cases import Cases
+from darts_ext.explain.naming import Naming
 from darts_ext.explain.neighbourhood import Feature, Neighbourhood
 from darts_ext.explain.rule_texts import RuleTexts
-from darts_ext.explain.selection import read_components
+from darts_ext.explain.selection import listed, read_components
 from darts_ext.explain.surrogates import Line, Tree
 from darts_ext.explain.trust_plots import plot_fidelity
 
@@ -92,15 +93,15 @@ def local_rules(
     component: str | None = None,
     controllable: str | Collection[str] = (),
     n_samples: int = 600,
-    units: Mapping[str, str] | None = None,
+    naming: Naming | None = None,
 ) -> LocalRules:
     """Fit rules to the case at `index`. `ForecastExplainer.rules` has the other arguments."""
-    controllable = _read_controllable(cases, controllable)
+    controllable, naming = _read_controllable(cases, controllable), naming or Naming(cases)
     if n_samples not in _SAMPLES:
         raise ValueError(f"`n_samples` must be from 100 to 10,000, not {n_samples!r}.")
     case, components = cases[index], cases.function.components
     name = read_components(component, components)[0]
-    near = Neighbourhood(cases, case, n_samples, controllable)
+    near = Neighbourhood(cases, case, n_samples, controllable, naming)
     now, forecasts = (
         case.forecast(windows)[..., components.index(name)].mean(-1).numpy()
         for windows in (case.inputs, near.windows)
@@ -116,7 +117,7 @@ def local_rules(
     fidelity = float(r2_score(held_out["model"], held_out["rules"]))
     rules: list[Rule] = []
     if fidelity >= WITHHELD_BELOW:
-        texts = RuleTexts(_subject(cases, name), name, units or {})
+        texts = RuleTexts(_subject(cases, name), name, naming.units)
         rules += _read(surrogate, near.features, texts, float(now), forecasts.std())
         rules.sort(key=lambda rule: controllable.isdisjoint(rule.variables))
     return LocalRules(case.series, case.origin, name, tuple(rules), fidelity, held_out)
@@ -156,7 +157,7 @@ def _subject(cases: Cases, component: str) -> str:
 
 
 def _read_controllable(cases: Cases, names: str | Collection[str]) -> set[str]:
-    asked = {names} if isinstance(names, str) else set(names)
+    asked = set(listed(names))
     covariates = cases.layout.labels[len(cases.layout.names["target"]) :]
     if unknown := sorted(asked - set(covariates)):
         raise ValueError(f"`controllable` names {unknown}. Choose among {covariates}.")

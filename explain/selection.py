@@ -20,7 +20,7 @@ def read_horizons(horizons: int | Sequence[int] | None, shape: WindowShape) -> l
     """Return the horizons, from 1, in rising order."""
     if horizons is None:
         return list(range(1, shape.output + 1))
-    asked = _listed(horizons)
+    asked = listed(horizons)
     wrong = [horizon for horizon in asked if not _is_integer(horizon) or horizon < 1]
     if wrong or not asked:
         raise ValueError(
@@ -38,7 +38,7 @@ def read_horizons(horizons: int | Sequence[int] | None, shape: WindowShape) -> l
 
 def read_components(components: str | Sequence[str] | None, known: Sequence[str]) -> list[str]:
     """Return the names of target components, in the order asked for."""
-    asked = list(known) if components is None else _listed(components)
+    asked = list(known) if components is None else listed(components)
     if not asked or any(name not in known for name in asked):
         raise ValueError(f"Unknown target component in {asked}. Choose among {list(known)}.")
     return list(dict.fromkeys(asked))
@@ -53,7 +53,7 @@ def read_origins(
         return [_backtest(len(one), shape, steps, count) for one in series]
     if origins is None:
         return [np.array([len(one)]) for one in series]
-    asked: Any = origins if isinstance(origins, pd.Index) else _listed(origins)
+    asked: Any = origins if isinstance(origins, pd.Index) else listed(origins)
     nested = len(asked) > 0 and all(map(_is_many, asked))
     if nested and len(asked) != len(series):
         raise ValueError(
@@ -101,6 +101,11 @@ def as_time(time: Any, like: pd.Timestamp | int) -> pd.Timestamp | int:
     return stamp.tz_localize(None)  # as a TimeSeries does with its own index
 
 
+def listed(value: Any) -> list[Any]:
+    """Return one value, or several, as a list. A string is one value."""
+    return list(value) if _is_many(value) else [value]
+
+
 def _backtest(length: int, shape: WindowShape, steps: int, count: int) -> np.ndarray:
     """Spread origins whose outcome is known over the last quarter of a series."""
     last = max(length - shape.shift - max(steps, shape.output), min(shape.input, length))
@@ -112,10 +117,6 @@ def _backtest(length: int, shape: WindowShape, steps: int, count: int) -> np.nda
 
 def _is_many(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if _is_many(value) else [value]
 
 
 def _is_integer(value: Any) -> bool:

@@ -1,47 +1,56 @@
 """Choosing the foreground and the background from what was passed and what the model kept."""
 
+from dataclasses import dataclass
+from typing import Any
+
 from darts import TimeSeries
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.typing import TimeSeriesLike
 
 from darts_ext.adapters.layout import FUTURE, PAST, TARGET
-from darts_ext.adapters.model_data import ModelData, as_list
-from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.model_data import ModelData, as_list, kept_data
+from darts_ext.adapters.scaling import Scaling
 
 Given = tuple[TimeSeriesLike | None, TimeSeriesLike | None, TimeSeriesLike | None]
 
 
-def choose_data(
-    foreground: Given, background: Given, kept: dict[str, TimeSeries]
-) -> tuple[ModelData, ModelData]:
-    """Fill in what is left out of each ``(series, past, future)``, as `predict` does.
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """A model, and the `background` and `data_transformers` that its explainer was given."""
 
-    Returns
-    -------
-    tuple of ModelData
-        The foreground and the background; the same object, where they are the same data.
-    """
-    behind = _read("background", background, None, kept)
-    front = _read("foreground", foreground, behind, kept)
-    if front is None:
-        raise ValueError(
-            "The model did not keep its training series, as happens after a fit on several or a "
-            "clean save. Pass `foreground_series`, with its covariates."
-        )
-    return front, behind or front
+    model: TorchForecastingModel
+    background: Given
+    data_transformers: dict[str, Any] | None
 
+    @property
+    def has_background(self) -> bool:
+        """Whether there is a background other than the foreground's own history."""
+        return self.background[0] is not None or self.model.training_series is not None
 
-def check_background(background: ModelData, foreground: ModelData, schema: Schema) -> None:
-    """Refuse a background that the model cannot read, or that is on another clock."""
-    try:
-        schema.check(background.series, background.past, background.future)
-    except ValueError as error:
-        raise ValueError(f"In the background: {error}") from None
-    steps = {one.freq_str: one.freq for one in (*foreground.series, *background.series)}
-    if len(steps) > 1:
-        raise ValueError(
-            f"The foreground and background series have the frequencies {list(steps)}. Resample "
-            "them to one, or pass the foreground as `background_series` too."
-        )
+    def data(self, foreground: Given) -> tuple[ModelData, ModelData]:
+        """Fill in what is left out of each ``(series, past, future)``, as `predict` does.
+
+        Returns
+        -------
+        tuple of ModelData
+            The foreground and the background; the same object, where they are the same data.
+        """
+        kept = self._kept()
+        behind = _read("background", self.background, None, kept)
+        front = _read("foreground", foreground, behind, kept)
+        if front is None:
+            raise ValueError(
+                "The model did not keep its training series, as happens after a fit on several or "
+                "a clean save. Pass `foreground_series`, with its covariates."
+            )
+        return front, behind or front
+
+    def training(self) -> ModelData | None:
+        """Return the training data, if the model kept it."""
+        return _read("training", (None, None, None), None, self._kept())
+
+    def _kept(self) -> dict[str, TimeSeries]:
+        return kept_data(self.model, Scaling(self.data_transformers))
 
 
 def _read(

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from darts_ext.adapters.plotting import label, new_figure
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.attribution_plots import draw_bars
+from darts_ext.explain.probing import FORECAST
 
 # Spread between models over the size of the effects. Unrelated explanations score above 1.
 UNRELIABLE_ABOVE = 0.5
 NEGLIGIBLE_SHARE = 0.05
-_FORECAST = ["series", "origin", "component"]
 _AVERAGED = ["attribution", "forecast", "baseline_forecast", "completeness_error"]
 
 
@@ -66,7 +66,7 @@ class Stability:
         Effects are compared per variable and named segment, the detail that people read.
         """
         cells = _compare([one.by_variable_and_segment() for one in self.attributions])
-        return _judge(cells.groupby(_FORECAST, sort=False)[["spread", "size"]].sum())
+        return _judge(cells.groupby(FORECAST, sort=False)[["spread", "size"]].sum())
 
     def by_variable(self) -> pd.DataFrame:
         """Return each variable's ``mean`` effect, ``spread``, ``disagreement`` and ``verdict``.
@@ -75,7 +75,7 @@ class Stability:
         ``"negligible"``.
         """
         cells = _compare([one.by_variable() for one in self.attributions])
-        total = cells.groupby(_FORECAST)["size"].transform("sum")
+        total = cells.groupby(FORECAST)["size"].transform("sum")
         table = cells[["mean", "spread"]].join(_judge(cells))
         table.loc[cells["size"] <= NEGLIGIBLE_SHARE * total, "verdict"] = "negligible"
         return table
@@ -84,7 +84,7 @@ class Stability:
         """Draw the first forecast's mean effect per variable, with its spread between models."""
         table = self.by_variable()
         series, origin, component, _ = table.index[0]
-        first = pd.DataFrame(table.xs((series, origin, component), level=tuple(_FORECAST)))
+        first = pd.DataFrame(table.xs((series, origin, component), level=tuple(FORECAST)))
         first = first.loc[(first["mean"].abs() + first["spread"]).nlargest(top).index]
         doubtful = first["verdict"] == "unreliable"
         first.index = first.index.where(~doubtful, first.index + " (unreliable)")
@@ -104,7 +104,7 @@ def _compare(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             name: pd.DataFrame(values, index, columns.rename("variable"))
-            .groupby(_FORECAST, sort=False)
+            .groupby(FORECAST, sort=False)
             .mean()
             .stack()
             for name, values in figures.items()

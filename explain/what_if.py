@@ -90,7 +90,7 @@ def what_if(
         raise ValueError(f"`mode` for {variable!r} must be one of {modes}, not {mode!r}.")
     texts = cases.texts.get(cases.layout.column[first])
     if values is None:
-        values = texts or _usual_range(cases.observed(first), categorical, mode).tolist()
+        values = texts or _usual_range(cases.panel.observed(first), categorical, mode).tolist()
     numbers = _as_numbers(variable, list(values), texts)
 
     results = cases.map(partial(_forecasts, torch.from_numpy(chosen), numbers, mode))

@@ -6,8 +6,7 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.typing import TimeSeriesLike
 from darts.utils.utils import n_steps_between
 
-from darts_ext.adapters.model_data import ModelData
-from darts_ext.adapters.season import season_length
+from darts_ext.adapters.model_data import ModelData, season_of
 from darts_ext.explain.drift.calibration import Reference
 from darts_ext.explain.drift.result import Drift
 from darts_ext.explain.drift.signals import read_signals
@@ -63,11 +62,11 @@ class DriftMonitor:
         if any(n is not None and (not isinstance(n, int) or n < 1) for n in (stride, window)):
             raise ValueError(f"`stride` and `window` count steps, from 1; got {stride}, {window}.")
         self.explainer = model if isinstance(model, ForecastExplainer) else ForecastExplainer(model)
-        data, _ = self.explainer.data(
-            reference_series, reference_past_covariates, reference_future_covariates
+        data, _ = self.explainer.sources.data(
+            (reference_series, reference_past_covariates, reference_future_covariates)
         )
         network, self._freq = self.explainer.model, data.series[0].freq
-        season = getattr(network, "season_length", None) or season_length(self._freq)
+        season = season_of(network, data)
         self.stride = stride or _default_stride(network.input_chunk_length, season)
         window = window or (season if season > 1 else network.input_chunk_length // 2)
         self._averaged = max(1, round(window / self.stride))
@@ -97,7 +96,7 @@ class DriftMonitor:
         -------
         Drift
         """
-        data, _ = self.explainer.data(series, past_covariates, future_covariates)
+        data, _ = self.explainer.sources.data((series, past_covariates, future_covariates))
         if len(data.series) != len(self.references) or data.series[0].freq != self._freq:
             raise ValueError(
                 f"The reference has {len(self.references)} series of frequency {self._freq}, but "

@@ -34,13 +34,13 @@ def leakage(evidence: Evidence) -> Iterator[Finding]:
             :: -(-len(covariates) // _MOST_SERIES)
         ]
         matches = np.abs(_correlations(pairs, span, leads))  # (lead, target, covariate)
-        for column, name in enumerate(covariates[0].components):
+        for column, name in enumerate(data.names()[kind]):
             match = matches[..., column]
             at, target = np.unravel_index(match.argmax(), match.shape)
             reach = 0 if kind == PAST else min(known_ahead.get(name, ahead), ahead)
             # The last step that the model reads is at lag `reach - 1`, and the origin at lag 0.
             if match.max() > _LEAK and reach - 1 + leads[at] >= 0:
-                target_name = data.series[0].components[target]
+                target_name = data.names()[TARGET][target]
                 yield _leak(evidence, kind, name, target_name, int(leads[at]), match.max())
 
 
@@ -94,10 +94,12 @@ def constant_covariate(evidence: Evidence) -> Iterator[Finding]:
     """Find a covariate that took a single value in training, in all series."""
     data, columns, seen = evidence.training, {}, evidence.seen_until
     ends = [one.end_time() if seen is None else min(one.end_time(), seen) for one in data.series]
+    if (start := min(one.start_time() for one in data.series)) > max(ends):
+        raise NotApplicable("the data holds none of the training period.")
     for kind, many in data.by_kind().items():
         if kind != TARGET:
             values = np.concatenate(list(map(_extremes, many, ends)))
-            columns[kind.replace("_", " ")] = pd.DataFrame(values, columns=many[0].components)
+            columns[kind.replace("_", " ")] = pd.DataFrame(values, columns=data.names()[kind])
     # In a single series, static covariates cannot help being constant.
     if len(data.series) > 1 and evidence.model.uses_static_covariates:
         columns["static covariate"] = pd.concat([one.static_covariates for one in data.series])
@@ -108,9 +110,10 @@ def constant_covariate(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "constant_covariate",
                 f"The {kind} '{name}' is constant.",
-                f"Its only value in the training period is {table[name].dropna().iloc[0]}, so the "
-                "model cannot have learnt its effect.",
-                "Check its source, train on a period in which it varies, or drop it.",
+                f"Its only value from {start} to {max(ends)} is {table[name].dropna().iloc[0]}. "
+                "Unless it varied in other training data, the model cannot have learnt its effect.",
+                "Check its source, train on a period in which it varies, or drop it. If this is "
+                "only part of the training data, pass all of it as the background.",
                 1.0,
                 2.0,
             )

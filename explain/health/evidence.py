@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from darts_ext.adapters import season
 from darts_ext.adapters.internals import Internals
-from darts_ext.adapters.model_data import ModelData, window_shape
+from darts_ext.adapters.layout import TARGET
+from darts_ext.adapters.model_data import ModelData, season_of, window_shape
 from darts_ext.evaluation import Backtest, Forecasts, Truth
 from darts_ext.evaluation.run import seen_until
 from darts_ext.explain.case import Case
@@ -62,7 +62,7 @@ class Evidence:
         self.training = training or data
         self.shape, self.seen_until = window_shape(self.model), seen_until(self.model)
         self.freq = data.series[0].freq
-        self.season = getattr(self.model, "season_length", None) or season.season_length(self.freq)
+        self.season = season_of(self.model, data)
         if starts is None and self.seen_until is not None:
             starts = [one.time_index.searchsorted(self.seen_until, "right") for one in data.series]
         self._draw(starts)
@@ -93,7 +93,7 @@ class Evidence:
     @cached_property
     def cases(self) -> Cases:
         """Some of the forecasts, each as the mean over the horizon of the first target."""
-        first = self.data.series[0].components[0]
+        first = self.data.names()[TARGET][0]
         return self._cases(self.rows[:_EXPLAINED], reduce="mean", target_components=first)
 
     @cached_property

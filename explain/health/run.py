@@ -1,7 +1,9 @@
 """Running the checks. To add one, write a function from `Evidence` to findings and list it."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
+from darts_ext.explain.baselines import NoHistoryWarning
 from darts_ext.explain.health.data_checks import constant_covariate, leakage
 from darts_ext.explain.health.evidence import Evidence
 from darts_ext.explain.health.forecast_checks import clock_times, no_skill, recency
@@ -33,7 +35,9 @@ def run_checks(evidence: Evidence, checks: Sequence[Check] = CHECKS) -> Health:
     health = Health([], [], {}, len(evidence.rows))
     for check in checks:
         try:
-            found = list(check(evidence))
+            # The checks choose their own origins, so a warning would be taken for the user's.
+            with warnings.catch_warnings(action="ignore", category=NoHistoryWarning):
+                found = list(check(evidence))
         except NotApplicable as reason:
             health.skipped[check.__name__] = str(reason)
             continue

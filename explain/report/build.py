@@ -1,6 +1,6 @@
 """Computing everything that a report shows, each attribution once."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,10 +9,12 @@ from tqdm.auto import tqdm
 
 from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.cases import Cases
+from darts_ext.explain.naming import Labels, Naming, Units
 from darts_ext.explain.report.details import Details, examine
 from darts_ext.explain.report.drivers import Variables
 from darts_ext.explain.report.measurements import Measurements, measure
 from darts_ext.explain.report.summary import Summary, summarise
+from darts_ext.explain.selection import listed
 
 MOST_FORECASTS, MOST_DETAILS = 5000, 10
 _METHODS = ("integrated_gradients", "shapley")  # those that add up; occlusion checks them
@@ -21,7 +23,8 @@ _METHODS = ("integrated_gradients", "shapley")  # those that add up; occlusion c
 def summarise_all(
     ask: Callable[..., Cases],
     method: str,
-    units: str | Mapping[str, str] | None,
+    units: Units,
+    labels: Labels,
     series_names: Sequence[str] | None,
     controllable: str | Collection[str],
     details: int,
@@ -32,14 +35,14 @@ def summarise_all(
     ----------
     ask
         `ForecastExplainer.cases` with the report's data and request filled in.
-    method, units, series_names, controllable, details
+    method, units, labels, series_names, controllable, details
         As in `ForecastExplainer.report`.
     """
     cases = ask()
     components, panel = cases.function.components, cases.foreground.series
     _check(len(cases) * len(components), method, details)
-    units = dict.fromkeys(components, units) if isinstance(units, str) else units
-    variables, names = Variables(cases, units or {}), name_series(panel, series_names)
+    variables = Variables(cases, Naming(cases, units, labels))
+    names = name_series(panel, series_names)
     attribution = Attribution.from_cases(ask(reduce="mean"), method)
     measured, owners = cases.map(partial(measure, variables.ids)), attribution.data["series"].values
 
@@ -48,7 +51,7 @@ def summarise_all(
         origins = [[origin] if index == series else [] for index in range(len(panel))]
         own = ask(origins=origins, target_components=component, reduce="mean")
         known = attribution.select(series, origin, component=component)
-        return examine(own, known, controllable, variables.units)
+        return examine(own, known, controllable, variables.naming)
 
     places = _most_unusual_first(attribution, measured)
     if len(places) <= details:
@@ -87,9 +90,9 @@ def _most_unusual_first(
 
 
 def name_series(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> list[str]:
-    """The user's names, else the text among the static covariates, else a number."""
+    """The user's names, else the text among the static covariates or in their own names."""
     if given is not None:
-        names = [given] if isinstance(given, str) else list(map(str, given))
+        names = list(map(str, listed(given)))
         if len(names) != len(panel):
             raise ValueError(
                 f"There are {len(names)} `series_names` for {len(panel)} series. Give one for each."
@@ -100,6 +103,8 @@ def name_series(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> lis
     texts = [", ".join(value for value in row if isinstance(value, str)) for row in rows]
     if len(panel) == 1 or len(set(texts) - {""}) == len(panel):
         return texts
+    if len(set(own := [", ".join(one.components) for one in panel])) == len(panel):
+        return own
     return [f"series {index}: {text}".removesuffix(": ") for index, text in enumerate(texts)]
 
 

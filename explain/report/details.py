@@ -1,6 +1,6 @@
 """The costlier findings, made only for the forecasts that the report shows in full."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from darts_ext.explain.attention import Attention, attention, has_attention
@@ -8,7 +8,9 @@ from darts_ext.explain.attribution import Attribution
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.consensus import Consensus, consensus
 from darts_ext.explain.faithfulness import Faithfulness, faithfulness
-from darts_ext.explain.internals import ModelInternals, has_internals, internals
+from darts_ext.explain.internals import ModelInternals, internals
+from darts_ext.explain.naming import Naming
+from darts_ext.explain.probing import has_internals
 from darts_ext.explain.rules import LocalRules, local_rules
 
 MISLEADING_BELOW = 0.3  # Spearman's correlation with the measured effects
@@ -55,7 +57,7 @@ def examine(
     cases: Cases,
     attribution: Attribution,
     controllable: str | Collection[str],
-    units: Mapping[str, str],
+    naming: Naming,
 ) -> Details:
     """Examine a single case with a single component, whose attribution is already known."""
     occlusion = Attribution.from_cases(cases, "occlusion")
@@ -69,7 +71,7 @@ def examine(
     scores = faithfulness(cases, [attribution, occlusion])
     return Details(
         consensus(attribution, occlusion, attended),
-        local_rules(cases, controllable=controllable, units=units),
+        local_rules(cases, controllable=controllable, naming=naming),
         scores,
         attended,
         inside,

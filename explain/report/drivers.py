@@ -1,6 +1,5 @@
 """The drivers of a forecast: each one's effect, and what was different about it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from darts_ext.adapters.layout import FUTURE, STATIC, TARGET, Layout
 from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.durations import TimeUnits
+from darts_ext.explain.naming import Naming
 from darts_ext.explain.report.wording import percent, plain_name
 from darts_ext.explain.segments import FORECAST_PERIOD, Segment, name_segments
 
@@ -73,8 +73,8 @@ class Variables:
     ----------
     cases
         The forecasts.
-    units
-        The unit of each variable that has one.
+    naming
+        Their units and labels.
 
     Attributes
     ----------
@@ -82,14 +82,10 @@ class Variables:
         From `group_inputs`.
     """
 
-    def __init__(self, cases: Cases, units: Mapping[str, str]) -> None:
+    def __init__(self, cases: Cases, naming: Naming) -> None:
         self.layout = layout = cases.layout
-        known = list(dict.fromkeys(layout.column.tolist()))
-        if unknown := [name for name in units if name not in known]:
-            raise ValueError(f"`units` names {unknown}, but the variables are {known}.")
-        self.units, self._texts = {name: str(unit) for name, unit in units.items()}, cases.texts
+        self.naming, ahead = naming, cases.function.lags
         self.ids, self.names = group_inputs(layout)
-        ahead = np.array(cases.function.horizons) - 1 + layout.shape.shift
         self._ahead = np.isin(layout.lag, ahead) & ~cases[0].hidden.numpy()
         self._segments = name_segments(layout.lags[TARGET], ahead, cases.freq, cases.season_length)
         length = TimeUnits.of(cases.freq).duration(layout.shape.input).removeprefix("1 ")
@@ -117,6 +113,9 @@ class Variables:
         name, first = layout.labels[strongest], int(own.argmax())
         if plain_name(name) != name:
             return None
+        # The first value of a wholly missing window is only a stand-in for its level.
+        if layout.kind[first] == TARGET and own.sum() > 1 and np.isnan(values[0, own][1:]).all():
+            return Contrast(name, f"over {self._window.name}", "missing", "known")
         when, inside = self._where(own, pushes)
         gaps, known = inside & np.isnan(values[0]), inside & ~np.isnan(values).any(axis=0)
         if pushes[gaps].sum() > max(pushes[known].sum(), 0):
@@ -152,11 +151,12 @@ class Variables:
     ) -> tuple[str, str]:
         """Two runs of values of the variable to which input `index` belongs."""
         column = self.layout.column[index]
-        texts, unit = self._texts.get(column), self.units.get(column, "")
-        if is_flag and not (texts or unit):
+        unit = self.naming.units.get(column, "")
+        if is_flag and not (unit or column in self.naming.labels):
             return _on_or_off(now.mean()), _on_or_off(then.mean())
         if self.layout.categorical[index]:
-            return _commonest(now, texts), _commonest(then, texts)
+            value, usual = (self.naming.level(column, _commonest(run)) for run in (now, then))
+            return value, usual
         # A difference far below the variable's own swings is not what the model responded to.
         amounts = Amounts.showing(max(abs(now.mean() - then.mean()), swing), now.mean(), unit)
         return amounts(now.mean()), amounts(then.mean())
@@ -166,7 +166,6 @@ def _on_or_off(share: float) -> str:
     return {0.0: "off", 1.0: "on"}.get(share, f"on {percent(share)} of the time")
 
 
-def _commonest(codes: np.ndarray, texts: list[str] | None) -> str:
+def _commonest(codes: np.ndarray) -> float:
     known, counts = np.unique(codes, return_counts=True)
-    code = int(known[counts.argmax()])
-    return str(code) if texts is None else texts[code] if code >= 0 else "a new value"
+    return float(known[counts.argmax()])

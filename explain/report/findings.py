@@ -12,16 +12,8 @@ from darts_ext.explain.report.details import Details
 from darts_ext.explain.report.summary import Summary
 
 _FIELDS = (
-    *(
-        "series",
-        "series_name",
-        "origin",
-        "component",
-        "period",
-        "sentences",
-        "confidence",
-        "missing",
-    ),
+    *("series", "series_name", "origin", "component", "period"),
+    *("sentences", "confidence", "missing"),
     *("forecast", "baseline_forecast", "baseline", "baseline_origins", "interval", "drivers"),
 )
 

@@ -140,7 +140,7 @@ def summarise(
 
     smallest = min((abs(driver.effect) for driver in named), default=np.inf)
     size = min(max(abs(drivers[0].effect), scale / 10), 10 * smallest)
-    amounts = Amounts.showing(size, forecast, variables.units.get(component, ""))
+    amounts = Amounts.showing(size, forecast, variables.naming.units.get(component, ""))
     reference = _reference(measured, freq)
     contrasts = [(one, variables.contrast(one, effects, values, measured.flags)) for one in named]
     return Summary(
@@ -166,7 +166,7 @@ def summarise(
         details=details,
         amounts=amounts,
         reference=reference,
-        _units=variables.units,
+        _units=variables.naming.units,
         _all=attribution,
     )
 

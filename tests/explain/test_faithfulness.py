@@ -108,3 +108,9 @@ def test_a_bad_request_says_what_to_do(explainer, request_, message):
 def test_attributions_of_other_forecasts_are_refused(explainer):
     with pytest.raises(ValueError, match="same data and `origins`"):
         explainer.faithfulness(attributions=[explainer.explain(origins=ORIGINS[0])])
+
+
+def test_one_method_or_attribution_needs_no_list(heat_model):
+    explainer = ForecastExplainer(heat_model)
+    table = explainer.faithfulness(methods="occlusion", attributions=explainer.explain())
+    assert table.index.tolist() == ["occlusion", "integrated_gradients", "random"]

@@ -4,6 +4,7 @@ import torch
 from darts.models import TiDEModel
 from darts.utils.likelihood_models import QuantileRegression
 
+from darts_ext.evaluation import backtest
 from darts_ext.explain import ForecastExplainer
 
 
@@ -56,3 +57,14 @@ def test_a_driver_of_the_variance_shows_in_the_width_and_not_in_the_median(noise
         for output in (0.5, 0.9, "interval_width")
     )
     assert 5 * median < upper < width
+
+
+def test_a_backtest_stands_for_its_forecasts_and_a_method_takes_its_options(heat_model, noise):
+    load, future = noise(["load"], 330), heat_model.future_covariate_series
+    result = backtest(heat_model, load, future_covariates=future, stride=8)
+    explainer, options = ForecastExplainer(heat_model), {"method": "occlusion", "patch_length": 3}
+    importance = explainer.importance(result, **options)
+    each = explainer.explain(load, origins=load.time_index[300:327:8], **options)
+    assert importance.forecasts == 4
+    sizes = abs(each.data["attribution"]).mean("case")
+    np.testing.assert_allclose(importance.inputs, sizes)

@@ -21,7 +21,7 @@ TRAIN = LOAD[:2300]
 def findings(model, check, series=None, future=None):
     """Run one check by itself; it raises if it does not apply."""
     explainer = ForecastExplainer(model)
-    front, behind = explainer.data(series, None, future)
+    front, behind = explainer.sources.data((series, None, future))
     [function] = [function for function in CHECKS if function.__name__ == check]
     return list(function(Evidence(explainer, front, training=behind)))
 
@@ -107,6 +107,25 @@ def test_a_covariate_that_was_constant_in_training_is_named(formula_model):
     model = formula_model(average, 24, 6, data=(TRAIN, None, WEATHER.stack(late)))
     [finding] = findings(model, "constant_covariate", LOAD)
     assert "'$tariff$'" in finding.summary
+
+
+def test_a_covariate_that_is_constant_only_in_the_background_is_no_fault(formula_model):
+    early = column(np.arange(len(LOAD)) < 100, "strike")
+    model = formula_model(average, 24, 6, data=(TRAIN, None, early))
+    assert "constant_covariate" in ForecastExplainer(model, LOAD[2000:]).health().passed
+
+
+def test_covariates_are_not_vouched_for_without_any_training_data(formula_model):
+    model = formula_model(average, 24, 6, data=([TRAIN, TRAIN], None, [WEATHER] * 2))
+    model.seen_until = TRAIN.end_time()
+    health = ForecastExplainer(model).health(LOAD[2300:], None, WEATHER)
+    assert "none of the training period" in health.skipped["constant_covariate"]
+
+
+@pytest.mark.filterwarnings("error::darts_ext.explain.baselines.NoHistoryWarning")
+def test_the_checks_do_not_warn_of_origins_that_they_chose_themselves(formula_model):
+    model = formula_model(average, 24, 6, data=(LOAD[:50],))
+    assert "recency" in ForecastExplainer(model).health().passed
 
 
 def test_a_covariate_is_constant_only_if_it_is_so_across_series(formula_model):

@@ -114,6 +114,15 @@ def test_an_effect_of_missing_values_is_not_put_down_to_the_known_ones(formula_m
     assert summary.missing == pytest.approx(4 / 24)
 
 
+def test_the_stand_in_for_a_wholly_missing_window_is_not_quoted_as_a_value(formula_model, noise):
+    load = noise(["load"], 200)
+    model = formula_model(lambda x: x.past_target[:, :1].expand(-1, 4, -1), 24, 4, data=[load])
+    values = load.values()
+    values[-48:-24], values[-24:] = 50, np.nan
+    summary = summary_of(ForecastExplainer(model), load.with_values(values))
+    assert "(load was missing over the last day, usually known)" in summary.sentences[1]
+
+
 def test_wording_grows_more_cautious_as_the_interval_widens():
     sure = Confidence("narrow", "confirmed", "", 1.0, 0.0)
     narrow, moderate, wide = (
