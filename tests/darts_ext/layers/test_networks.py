@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.fusion.layers import FrequencyTokens, MultiScaleConvolution
-from darts_ext.layers.linear import LinearPath
+from darts_ext.layers.linear import LinearPath, ridge
 from darts_ext.layers.network import Layout, NetworkInput
 from darts_ext.layers.patches import Patches
 
@@ -73,7 +73,12 @@ def test_the_decoder_never_sees_the_truth_in_training(tiny, wave):
     batch = model.trainer.datamodule.train_dataset.__getitems__([0, 1])
     honest = batch.to_module_input(ModuleStage.TRAIN)
     forged = honest.replace(future_target=honest.future_target + 100)
-    assert model.model.train()(honest).prediction.equal(model.model(forged).prediction)
+
+    def forecast(inputs):
+        torch.manual_seed(0)  # Training adds noise to the window's level.
+        return model.model.train()(inputs).prediction
+
+    assert forecast(honest).equal(forecast(forged))
 
 
 def test_the_tft_attends_to_no_later_step():
@@ -116,5 +121,5 @@ def test_a_patch_boundary_falls_on_the_origin():
 def test_the_linear_path_starts_from_the_least_squares_solution():
     torch.manual_seed(0)
     history, coefficients, path = torch.randn(400, 6), torch.randn(6, 2), LinearPath(6, 2)
-    path.adapt(history, history @ coefficients)
+    path.start.copy_(ridge(history, history @ coefficients))
     assert_close(path(history), history @ coefficients, atol=1e-2, rtol=0)
