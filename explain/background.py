@@ -62,12 +62,15 @@ class History:
             total -= missing.searchsorted(positions + first)
         return total
 
+    def values(self, kind: str, before: pd.Timestamp | int | None = None) -> np.ndarray:
+        """Return one kind's ``(steps, variables)``: all of them, or those before a time."""
+        [one] = self.data.by_kind()[kind]
+        return values_of(one)[: None if before is None else max(_position(one, before), 0)]
+
     def before(self, origin: pd.Timestamp | int) -> dict[str, Tensor]:
         """Return each kind's ``(steps, variables)`` up to an origin."""
-        return {
-            kind: torch.tensor(values_of(one)[: max(_position(one, origin), 0)]).double()
-            for kind, [one] in self.data.by_kind().items()
-        }
+        kinds = self.data.by_kind()
+        return {kind: torch.tensor(self.values(kind, origin)).double() for kind in kinds}
 
     @cached_property
     def _missing(self) -> dict[str, tuple[int, np.ndarray]]:

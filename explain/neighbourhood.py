@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from darts_ext.adapters.layout import TARGET
+from darts_ext.adapters.layout import PAST, TARGET
 from darts_ext.explain.case import Case
 from darts_ext.explain.cases import Cases
 from darts_ext.explain.naming import Naming
@@ -94,9 +94,11 @@ class Neighbourhood:
     ) -> Iterator[tuple[Feature, np.ndarray]]:
         layout = self._case.layout
         nearby = np.append(self._inputs[own], self._baselines[:, own])
-        # The target's later values must not show in an explanation.
+        # What was unknown at the origin must not show in an explanation.
         is_target = layout.kind[own[0]] == TARGET
-        seen = pd.Series(nearby if is_target else self._cases.panel.observed(own[0])).dropna()
+        before = self._case.origin if layout.kind[own[0]] == PAST else None
+        known = nearby if is_target else self._cases.panel.observed(own[0], before)
+        seen = pd.Series(known).dropna()
         discrete = layout.categorical[own[0]] or (not is_target and seen.nunique() <= 2)
         levels = seen.value_counts().index[:_MOST_LEVELS].to_numpy()
         spread = np.nanstd(nearby) or seen.std(ddof=0)

@@ -9,7 +9,7 @@ from darts_ext.adapters import model_data
 from darts_ext.adapters.layout import STATIC
 from darts_ext.adapters.model_data import ModelData
 from darts_ext.adapters.scaling import Scaling
-from darts_ext.adapters.schema import Schema, values_of
+from darts_ext.adapters.schema import Schema
 from darts_ext.explain.background import Background, History
 from darts_ext.explain.baselines import Query
 from darts_ext.explain.sources import Given, Sources
@@ -67,8 +67,8 @@ class Panel:
         histories = self._histories(series)
         return Query(inputs, origin, series, own, histories, others, self.season_length, rng)
 
-    def observed(self, index: int) -> np.ndarray:
-        """Return every value that the data holds of the variable to which an input belongs."""
+    def observed(self, index: int, before: pd.Timestamp | int | None = None) -> np.ndarray:
+        """Return the values of the variable to which an input belongs: all, or before a time."""
         kind, layout = self.layout.kind[index], self.layout
         if kind == STATIC:
             place = int(layout.static[:index].sum())
@@ -76,7 +76,7 @@ class Panel:
         else:
             place = layout.names[kind].index(layout.column[index])
             histories = {*self._own.histories, *self._background.histories}
-            pieces = [values_of(one.data.by_kind()[kind][0])[:, place] for one in histories]
+            pieces = [one.values(kind, before)[:, place] for one in histories]
         values = np.sort(np.concatenate(pieces, dtype=np.float64))
         return values[np.isfinite(values)]
 

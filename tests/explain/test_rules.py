@@ -107,3 +107,15 @@ def test_later_target_values_change_no_rule(heat_model):
 def test_a_bad_request_says_what_to_do(heat_model, request_, message):
     with pytest.raises(ValueError, match=message):
         ForecastExplainer(heat_model).rules(**request_)
+
+
+def test_a_past_covariates_later_values_change_no_rule(formula_model, noise):
+    load, wind = noise(["load"]), abs(noise(["wind"], seed=1))
+    model = formula_model(lambda x: x.past_covariates[:, -1:], 12, 1, data=(load, wind))
+    changed = wind.copy()
+    changed.all_values(copy=False)[200:] = -5
+    first, second = (
+        ForecastExplainer(model, load, past).rules(origins=load.time_index[200])
+        for past in (wind, changed)
+    )
+    assert first.rules and first.rules == second.rules and first.fidelity == second.fidelity
