@@ -48,7 +48,10 @@ def shap_explainer(model: Any, data: dict[str, Any]) -> Explainer:
     def explain(case: Case) -> tuple[np.ndarray, np.ndarray]:
         inputs = zip(case.layout.variable, case.layout.kind, case.layout.lag, strict=True)
         own = [f"{name}_{_SUFFIXES[kind]}_lag{lag}" for name, kind, lag in inputs]
-        result = explainer.explain_single(*_until(data, case), target_components=["y_q0.500"])
+        budget = max(500, 2 * len(case.inputs) + 1)  # shap's default, or the least that it accepts
+        result = explainer.explain_single(
+            *_until(data, case), target_components=["y_q0.500"], max_evals=budget
+        )
         background = pd.DataFrame(explainer.explainer.background_arr, columns=names)
         return result.get_explanation("y_q0.500")[own].values(), background[own].to_numpy()
 

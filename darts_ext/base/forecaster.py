@@ -12,7 +12,7 @@ from darts_ext.base.preparation import Examples, Prepared
 from darts_ext.layers.linear import LinearPath, ridge
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 
-WORTHWHILE_EFFECT = 0.25  # of the error; a weaker one is learnt better by the network
+WORTHWHILE_EFFECT = 1 / 3  # of the error; a weaker one is learnt better by the network
 
 
 class Forecaster(nn.Module):
