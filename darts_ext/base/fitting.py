@@ -51,7 +51,7 @@ def choose_samples(
             validation.windows.adopt(train.windows.schema)
     if isinstance(validation, TrainingWindows):
         width = len(validation.windows.schema.target)
-        validation = validation.thinned(max(MAX_VALIDATION_ROWS // width, 64))
+        validation = validation.thinned(max(MAX_VALIDATION_ROWS // width, 128))
     return train, validation
 
 

@@ -84,7 +84,8 @@ def test_the_committed_files_still_give_their_forecasts(model_class, suffix):
 @both_formats
 def test_calibration_and_statistics_survive_saving_twice(model_class, tiny, inputs, tmp_path, save):
     model = tiny(model_class, n_epochs=2)
-    model.fit(**inputs, **{f"val_{name}": one for name, one in inputs.items()}, load_best=True)
+    validation = {f"val_{name}": [one] * 4 for name, one in inputs.items()}  # enough to calibrate
+    model.fit(**inputs, **validation, load_best=True)
     twice = reloaded(reloaded(model, save, tmp_path / "first"), save, tmp_path / "second")
     assert quantiles(twice, **inputs) == quantiles(model)
     assert (twice.schema, twice.seen_until) == (model.schema, model.seen_until)
