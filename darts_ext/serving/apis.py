@@ -1,5 +1,6 @@
 """The two endpoints. LitServe gives each a queue and a worker process of its own."""
 
+import gc
 import logging
 import os
 import sys
@@ -39,6 +40,7 @@ class ModelAPI(LitAPI):
         tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a stopped worker leaks.
         self.model = BaseModel.load(self.path, pl_trainer_kwargs={"accelerator": device})
         self.columns = input_columns(self.model)
+        gc.freeze()  # Queued requests set off many collections, which can skip what is loaded.
 
     def encode_response(self, output: Response) -> Response:
         return output

@@ -1,5 +1,6 @@
 """Starting and stopping a LitServe server for one saved model."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -67,6 +68,7 @@ def serve(path: str | os.PathLike[str], settings: Settings | None = None) -> Non
     settings = settings or Settings()
     server = build_server(Path(path), settings)
     earlier, handler = set(multiprocessing.active_children()), signal.signal(signal.SIGTERM, _stop)
+    gc.freeze()  # Each collection in the forked processes would otherwise walk all of torch.
     try:
         # Without `generate_client_file=False`, LitServe writes client.py into the current folder.
         server.run(settings.host, settings.port, 1, settings.log_level, generate_client_file=False)
