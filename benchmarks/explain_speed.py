@@ -154,6 +154,10 @@ def main() -> None:
     args = parser.parse_args()
     quieten()
 
+    # First, because a child process starts from the peak memory of its parent.
+    if "scale" in args.tables:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(pool.apply(at_scale, (args.steps, args.origins)).round(3).to_string(), end="\n\n")
     if "captum" in args.tables:
         times = data()[0].time_index
         origins = times[-1::-101][: args.repeats]
@@ -165,9 +169,6 @@ def main() -> None:
         print(pd.DataFrame(rows).T.round(3).to_string(), end="\n\n", flush=True)
     if "shap" in args.tables:
         print(against_shap(fitted("TiDE", args.steps)).round(3).to_string(), end="\n\n", flush=True)
-    if "scale" in args.tables:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print(pool.apply(at_scale, (args.steps, args.origins)).round(3).to_string())
 
 
 if __name__ == "__main__":
