@@ -13,7 +13,7 @@ test: $(INSTALLED)
 lint: tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/tree && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 typecheck: tree
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy darts_ext
