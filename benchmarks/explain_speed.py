@@ -9,7 +9,6 @@ import multiprocessing
 import resource
 import time
 import warnings
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -22,6 +21,7 @@ from darts.models import TiDEModel
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from torch import Tensor
 
+from benchmarks.timing import timed
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.datasets import simulate_load
 from darts_ext.explain import ForecastExplainer
@@ -62,13 +62,6 @@ def fitted(name: str, steps: int, length: int = 168, horizon: int = 24) -> Torch
         **options,
     )
     return model.fit(data()[0], future_covariates=data()[1], verbose=False)
-
-
-def timed(job: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
-    """Return a call's seconds and its result."""
-    start = time.perf_counter()
-    result = job(*args, **kwargs)
-    return time.perf_counter() - start, result
 
 
 def captum_per_horizon(case: Case) -> Tensor:

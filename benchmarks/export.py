@@ -4,10 +4,8 @@ Run as `python -m benchmarks.export --data FOLDER`. Everything runs on one threa
 """
 
 import argparse
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +13,7 @@ from onnxruntime import InferenceSession, SessionOptions
 
 from benchmarks.data import TASKS, Task, load
 from benchmarks.guided import MODELS
+from benchmarks.timing import median_seconds
 from darts_ext.base.model import BaseModel
 from darts_ext.evaluation import Backtest, Forecasts, backtest
 from darts_ext.export import onnx_inputs
@@ -23,11 +22,6 @@ from darts_ext.export.graph import trace
 from darts_ext.export.precision import PRECISIONS
 
 BATCH, STRIDE = 256, 5
-
-
-def milliseconds(job: Callable[[], Any]) -> float:
-    """Return the median time of a call."""
-    return 1000 * float(np.median(timeit.repeat(job, number=1, repeat=200)))
 
 
 def medians(session: InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndarray:
@@ -44,7 +38,7 @@ def rows(model: BaseModel, task: Task) -> Iterator[list[str]]:
     truth, mase = result.truth, result.metrics()["MASE"].iloc[0]
     origins = [truth.positions[truth.owners == index] for index in range(len(task.series))]
     one = (task.series[0][: task.val_end], *(many and many[0] for many in data[1:]))
-    reference = milliseconds(partial(model.predict, task.horizon, *one))
+    reference = 1000 * median_seconds(partial(model.predict, task.horizon, *one), repeats=200)
     yield ["`predict`", "", "", f"{mase:.4f}", "", f"{reference:.2f}", "", ""]
 
     options = SessionOptions()
@@ -55,8 +49,10 @@ def rows(model: BaseModel, task: Task) -> Iterator[list[str]]:
         session = InferenceSession(file, options)
         forecasts = Forecasts(medians(session, onnx_inputs(session, *data, origins=origins)))
         own = Backtest(truth, {precision: forecasts}).metrics()["MASE"].iloc[0]
-        running = milliseconds(partial(session.run, None, onnx_inputs(session, *one)))
-        preparing = milliseconds(partial(onnx_inputs, session, *one))
+        running = 1000 * median_seconds(
+            partial(session.run, None, onnx_inputs(session, *one)), repeats=200
+        )
+        preparing = 1000 * median_seconds(partial(onnx_inputs, session, *one), repeats=200)
         yield [
             precision,
             f"{len(file) / 1000:.0f}",

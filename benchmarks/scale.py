@@ -7,9 +7,6 @@ import argparse
 import multiprocessing
 import resource
 import sys
-import time
-import timeit
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -18,6 +15,7 @@ import pandas as pd
 from darts import TimeSeries
 from darts.models import TiDEModel
 
+from benchmarks.timing import median_seconds
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.base.progress import quiet_lightning
 
@@ -45,11 +43,6 @@ def simulate(count: int, length: int) -> tuple[list[TimeSeries], list[TimeSeries
     return series, [future] * count
 
 
-def seconds(job: Callable[[], Any], repeats: int = 1) -> float:
-    """Return the median wall time of a job."""
-    return float(np.median(timeit.repeat(job, number=1, repeat=repeats, timer=time.perf_counter)))
-
-
 def latency(model_class: type, origins: int) -> dict[str, Any]:
     """Time one forecast, and forecasts from many origins. Training length does not matter here."""
     (series,), (future,) = simulate(1, origins + sum(WINDOW) - 1)
@@ -58,8 +51,8 @@ def latency(model_class: type, origins: int) -> dict[str, Any]:
     options = {"forecast_horizon": WINDOW[1], "retrain": False, "last_points_only": False}
     with quiet_lightning():
         model.fit(**data)
-        single = seconds(lambda: model.predict(WINDOW[1], **data), repeats=50)
-        many = seconds(lambda: model.historical_forecasts(**data, **options), repeats=3)
+        single = median_seconds(lambda: model.predict(WINDOW[1], **data), repeats=50)
+        many = median_seconds(lambda: model.historical_forecasts(**data, **options), repeats=3)
     return {
         "model": model_class.__name__,
         "predict (ms)": 1000 * single,
@@ -72,7 +65,8 @@ def growth(count: int, length: int, steps: int) -> dict[str, Any]:
     series, future = simulate(count, length)
     model = FusionTransformerModel(*WINDOW, pl_trainer_kwargs={"max_steps": steps})
     data = {"series": series, "future_covariates": future, "verbose": False}
-    fit, predict = seconds(lambda: model.fit(**data)), seconds(lambda: model.predict(24, **data))
+    fit = median_seconds(lambda: model.fit(**data))
+    predict = median_seconds(lambda: model.predict(24, **data))
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
     size = {"series": count, "points": count * length}

@@ -27,19 +27,13 @@ from pytorch_lightning.callbacks import LambdaCallback
 
 from benchmarks.contestants import Origins, forecast
 from benchmarks.data import load
+from benchmarks.timing import timed
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 
 STEPS, BATCH, ORIGINS, HIDDEN = 100, 64, 3000, 64
 COVARIATES = [f"x{index}" for index in range(10)]
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
 Row = tuple[str, str, str]  # job, model, result
-
-
-def seconds(job: Callable[..., Any], *args: Any, **kwargs: Any) -> float:
-    """Return the wall time of a call."""
-    start = time.perf_counter()
-    job(*args, **kwargs)
-    return time.perf_counter() - start
 
 
 def _table() -> pd.DataFrame:
@@ -56,18 +50,18 @@ def _darts_rows(job: str, name: str, build: Callable[..., Any], kind: str) -> It
     series = TimeSeries.from_dataframe(table[["y"]])
     data = {kind: TimeSeries.from_dataframe(table[COVARIATES]), "verbose": False}
     model = build(batch_size=BATCH, random_state=0, pl_trainer_kwargs={"max_steps": STEPS})
-    rate = STEPS * BATCH / seconds(model.fit, series, **data)
+    rate = STEPS * BATCH / timed(model.fit, series, **data)[0]
     yield f"{job} `fit`", name, f"{rate:,.0f} windows/s"
     recent = series[-(ORIGINS + model.input_chunk_length + 23) :]
     options = {"forecast_horizon": 24, "retrain": False, "last_points_only": False}
     fastest = min(
-        seconds(
+        timed(
             model.historical_forecasts,
             recent,
             predict_kwargs={"batch_size": size},
             **options,
             **data,
-        )
+        )[0]
         for size in (BATCH, 4 * BATCH)
     )
     yield f"{job} `historical_forecasts`", name, f"{ORIGINS / fastest:,.0f} forecasts/s"
@@ -113,7 +107,7 @@ def tft(folder: str) -> Iterator[Row]:
         ("pytorch-forecasting", _pytorch_forecasting),
         ("neuralforecast", _neuralforecast),
     ):
-        yield "TFT `fit`", name, f"{STEPS * BATCH / seconds(fit):,.0f} windows/s"
+        yield "TFT `fit`", name, f"{STEPS * BATCH / timed(fit)[0]:,.0f} windows/s"
 
 
 def long_horizon(folder: str) -> Iterator[Row]:
@@ -176,12 +170,14 @@ def start_up(folder: str) -> Iterator[Row]:
         ("ours", "import darts_ext"),
         ("Darts", "from darts.models import TiDEModel"),
     ):
-        runs = [seconds(subprocess.run, [sys.executable, "-c", line], check=True) for _ in range(2)]
+        runs = [
+            timed(subprocess.run, [sys.executable, "-c", line], check=True)[0] for _ in range(2)
+        ]
         yield "Import", name, f"{min(runs):.1f} s"
     (series,) = load("air_passengers", folder).series
     stock = TFTModel(24, 12, add_relative_index=True)
     for name, model in (("ours", InterpretableTFTModel(24, 12)), ("Darts", stock)):
-        taken = seconds(model.fit, series.astype("float32"), verbose=False)
+        taken, _ = timed(model.fit, series.astype("float32"), verbose=False)
         yield "TFT `fit` on 144 points, defaults", name, f"{taken:.1f} s"
 
 
