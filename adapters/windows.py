@@ -150,6 +150,11 @@ class Windows:
     def __len__(self) -> int:
         return len(self.origin)
 
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype that holds the values of every target series."""
+        return np.result_type(*{one.dtype for one in self.series})
+
     def adopt(self, schema: Schema) -> None:
         """Read the data by another schema: validation data by that of the training data."""
         schema.check(self.series, self.past_covariates, self.future_covariates)

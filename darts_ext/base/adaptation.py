@@ -76,7 +76,7 @@ class Survey:
     def dtype(self) -> str:
         """The name of the dtype in which the target was given."""
         if isinstance(self.sample, TrainingWindows):
-            return np.result_type(*{one.dtype for one in self.sample.windows.series}).name
+            return self.sample.windows.dtype.name
         return self.target.numpy().dtype.name
 
     def gappy(self) -> list[str]:

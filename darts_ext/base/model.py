@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import wraps
 from typing import Any, ClassVar
 
-import numpy as np
 import pytorch_lightning as pl
 from darts.utils.data import TorchInferenceDataset, TorchTrainingDataset
 from darts.utils.serialization import add_safe_globals
@@ -272,8 +271,7 @@ class BaseModel(SavableModel):
             return super()._predict(values_only=values_only, **kwargs)
         values, schemas, starts = super()._predict(values_only=True, **kwargs)
         if values_only:
-            dtype = np.result_type(*{one.dtype for one in dataset.windows.series})
-            return values.astype(dtype, copy=False), schemas, starts
+            return values.astype(dataset.windows.dtype, copy=False), schemas, starts
         parameters = kwargs["predict_likelihood_parameters"]
         return dataset.forecast_series(
             values, self.likelihood.component_names if parameters else None
