@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -22,7 +22,7 @@ from darts.utils.data.utils import _process_sample_weight
 from torch import Tensor
 
 from darts_ext.adapters.schema import Many, values_of
-from darts_ext.adapters.season import typical_error
+from darts_ext.adapters.season import standard_deviation, typical_error
 from darts_ext.adapters.windows import Rows, Track, Windows, WindowShape, time_at
 
 T = TypeVar("T")
@@ -30,6 +30,7 @@ T = TypeVar("T")
 VALIDATION_SHARE = 0.1
 MIN_VALIDATION_STEPS = 100
 MAX_TRAINING_WINDOWS = 200_000_000
+MAX_REWEIGHTING = 4.0
 
 
 def collate(batch: Any) -> Any:
@@ -42,9 +43,10 @@ def collate(batch: Any) -> Any:
 
 @dataclass(slots=True)
 class ScaledBatch(TorchTrainingBatch):
-    """A training batch that also says how large a typical error is, `(batch, 1, components)`."""
+    """A training batch with the units of its MASE and of its loss, `(batch, 1, components)`."""
 
     error_scale: Tensor | None = None
+    loss_scale: Tensor | None = None
 
 
 def training_origins(
@@ -122,13 +124,15 @@ class TrainingWindows(TorchTrainingDataset):
             future_target=self.windows.truth(rows),
             sample_weight=self.weights and self.windows.ahead(self.weights, rows),
             error_scale=self.error_scales[self.windows.series_index[rows], None],
+            loss_scale=self.loss_scales[self.windows.series_index[rows], None],
         )
 
     def subset(self, keep: Rows) -> Self:
         """Return a dataset of some of the samples, on the same memory."""
         part = copy.copy(self)
         part.rows = self.rows[keep]
-        part.__dict__.pop("error_scales", None)
+        for name in ("error_scales", "loss_scales"):
+            part.__dict__.pop(name, None)
         return part
 
     def thinned(self, limit: int) -> Self:
@@ -136,7 +140,7 @@ class TrainingWindows(TorchTrainingDataset):
         if len(self) <= limit:
             return self
         part = self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
-        part.error_scales = self.error_scales
+        part.error_scales, part.loss_scales = self.error_scales, self.loss_scales
         return part
 
     def split_tail(self) -> tuple[Self, Self | None]:
@@ -179,10 +183,24 @@ class TrainingWindows(TorchTrainingDataset):
     @cached_property
     def error_scales(self) -> Tensor:
         """The seasonal naive forecast's mean error, `(series, components)`; 0 for a constant."""
-        scales = np.zeros((len(self.windows.series), len(self.windows.schema.target)))
+        return self._per_series(lambda values: typical_error(values, self.season))
+
+    @cached_property
+    def loss_scales(self) -> Tensor:
+        """`error_scales`, moved towards being in proportion to the standard deviations.
+
+        A series that mostly repeats itself has a tiny naive error, so in that unit its few large
+        moves would outweigh all the other series.
+        """
+        ratios = (self._per_series(standard_deviation) / self.error_scales).log()
+        ratios = (ratios - ratios[ratios.isfinite()].mean()).nan_to_num(0.0).exp()
+        return self.error_scales * ratios.clamp(1 / MAX_REWEIGHTING, MAX_REWEIGHTING)
+
+    def _per_series(self, measure: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+        found = np.zeros((len(self.windows.series), len(self.windows.schema.target)))
         for (index, _, _), steps in zip(self.spans(), self.steps("target"), strict=True):
-            scales[index] = typical_error(steps.numpy(), self.season)
-        return torch.from_numpy(scales)
+            found[index] = measure(steps.numpy())
+        return torch.from_numpy(found)
 
 
 def first_sample(batch: Any, sample_class: type[T]) -> T:

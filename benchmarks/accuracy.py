@@ -62,7 +62,9 @@ TABLES = {
         ["air_passengers", "machine_temperature", "heart_rate"], ["fusion", "TFT", NAIVE], ["MASE"]
     ),
     "ablation": Table(
-        ["steel", "openstef", "bursts"], ["fusion", *(f"no {part}" for part in _PARTS)], ["MASE"]
+        ["steel", "openstef", "ringing", "humming", "flickering"],
+        ["fusion", *(f"no {part}" for part in _PARTS)],
+        ["MASE"],
     ),
 }
 

@@ -139,18 +139,38 @@ def _heart_rate(folder: Path) -> Task:
     return _single(pd.read_csv(folder / "heart_rate.csv"), (60, 10, 1))
 
 
-def _bursts(folder: Path) -> Task:
-    """Simulate 15-minute data: daily and weekly cycles, and bursts that ring on for hours."""
+def _simulated(burst: Callable[[np.ndarray, int], np.ndarray], folder: Path) -> Task:
+    """Simulate 15-minute data: daily and weekly cycles, noise, and bursts of four periods."""
     rng, steps = np.random.default_rng(0), np.arange(20_000)
     cycles = np.sin(2 * np.pi * steps / 96) * (1 + 0.5 * np.sin(2 * np.pi * steps / 672))
     values = cycles + 0.2 * rng.standard_normal(len(steps))
     for period in (3, 7, 15, 40):
-        age = np.arange(12 * period)
         onsets = (rng.random(len(steps)) < 1 / 400) * rng.uniform(1, 3, len(steps))
-        ringing = np.exp(-age / (3 * period)) * np.cos(2 * np.pi * age / period)
-        values += np.convolve(onsets, ringing)[: len(steps)]
+        values += burst(onsets, period)[: len(steps)]
     times = pd.date_range("2024-01-01", periods=len(steps), freq="15min")
     return _single(pd.DataFrame({"signal": values}, times), (672, 24, 96))
+
+
+def _ringing(onsets: np.ndarray, period: int) -> np.ndarray:
+    """Bursts that ring on for hours."""
+    age = np.arange(12 * period)
+    return np.convolve(onsets, np.exp(-age / (3 * period)) * np.cos(2 * np.pi * age / period))
+
+
+def _humming(onsets: np.ndarray, period: int) -> np.ndarray:
+    """Bursts that hum for a day, each at a pitch of its own within an octave."""
+    rng, age, values = np.random.default_rng(period), np.arange(96), np.zeros(len(onsets) + 96)
+    for start in np.flatnonzero(onsets):
+        values[start + age] += onsets[start] * np.sin(2 * np.pi * age / period / rng.uniform(1, 2))
+    return values
+
+
+def _flickering(onsets: np.ndarray, period: int) -> np.ndarray:
+    """One cycle of either sign, then six hours later a swell that no linear map can foresee."""
+    signs = np.random.default_rng(period).choice([-1, 1], len(onsets))
+    flicker = np.convolve(onsets * signs, np.sin(2 * np.pi * np.arange(period) / period))
+    swell = np.convolve(onsets, np.r_[np.zeros(period + 24), np.hanning(24)])
+    return flicker + swell[: len(flicker)]
 
 
 TASKS: dict[str, Callable[[Path], Task]] = {
@@ -168,5 +188,7 @@ TASKS: dict[str, Callable[[Path], Task]] = {
     "air_passengers": _air_passengers,
     "machine_temperature": _machine_temperature,
     "heart_rate": _heart_rate,
-    "bursts": _bursts,
+    "ringing": partial(_simulated, _ringing),
+    "humming": partial(_simulated, _humming),
+    "flickering": partial(_simulated, _flickering),
 }

@@ -19,7 +19,7 @@ from darts_ext.base.gaps import fill_gaps
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.preparation import Examples, to_rows
 
-MAX_REGRESSION_VALUES = 2**25
+MAX_REGRESSION_VALUES = 2**26
 MAX_REGRESSION_ROWS = 2**16
 MAX_FOREIGN_SAMPLES = 2048
 BATCH_VALUES = 2**23

@@ -40,7 +40,7 @@ class Statistics(nn.Module):
 
     def standardise(self, values: Tensor) -> Tensor:
         """Centre and scale. A column that never varied in training gives 0."""
-        return (values.double() - self.mean) * torch.where(self.std > 0, 1 / self.std, 0.0)
+        return (values - self.mean).mul_(torch.where(self.std > 0, 1 / self.std, 0.0))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         return super()._apply(lambda tensor: tensor.to(fn(tensor).device), recurse)
@@ -81,15 +81,21 @@ class Columns(nn.Module):
         The `(kind, name)` behind each output feature.
     """
 
+    numeric: Tensor
+    flagged: Tensor
+
     def __init__(self, kind: str, names: list[str], spec: Spec) -> None:
         super().__init__()
         schema, self.season = spec.schema, spec.season_length
-        self.numeric = [i for i, name in enumerate(names) if name not in schema.categories]
+        numeric = [i for i, name in enumerate(names) if name not in schema.categories]
         self.categorical = [i for i, name in enumerate(names) if name in schema.categories]
-        self.flagged = [at for at, i in enumerate(self.numeric) if names[i] in spec.gappy]
-        self.statistics = Statistics(len(self.numeric))
+        flagged = [at for at, i in enumerate(numeric) if names[i] in spec.gappy]
+        # As buffers, since indexing with a list copies it to the GPU each time.
+        for name, places in (("numeric", numeric), ("flagged", flagged)):
+            self.register_buffer(name, torch.tensor(places, dtype=torch.int64), persistent=False)
+        self.statistics = Statistics(len(numeric))
         self.categories = nn.ModuleList()
-        owners = self.numeric + [self.numeric[at] for at in self.flagged]
+        owners = numeric + [numeric[at] for at in flagged]
         for index in self.categorical:
             known = schema.categories[names[index]]
             codes = range(len(known)) if schema.is_text(names[index]) else map(int, known)
@@ -110,7 +116,7 @@ class Columns(nn.Module):
             category(values[..., index]).to(dtype)
             for index, category in zip(self.categorical, self.categories, strict=True)
         ]
-        if self.numeric:
+        if len(self.numeric):
             numbers = values[..., self.numeric] if self.categorical else values
             features = [*self._numbers(numbers, dtype), *features]
         return torch.cat(features, dim=-1) if len(features) > 1 else features[0]
@@ -123,4 +129,4 @@ class Columns(nn.Module):
         if may_hold(missing):
             scaled = fill_gaps(scaled, self.season)
         scaled = scaled.clamp(low - OUTLIER_LIMIT, high + OUTLIER_LIMIT)
-        return [scaled, missing[..., self.flagged].to(dtype)] if self.flagged else [scaled]
+        return [scaled, missing[..., self.flagged].to(dtype)] if len(self.flagged) else [scaled]

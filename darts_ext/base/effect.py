@@ -17,6 +17,12 @@ MIN_ROWS = 32  # On fewer, any noise would seem to explain the target.
 RARE_FLAG = 2.0  # standard deviations; a flag that is set on under a fifth of the steps
 
 
+def _times(layout: Layout) -> Tensor:
+    """Return each timeline step's place in time: the timeline leaves out what a shift skips."""
+    step = torch.arange(layout.input_length + layout.horizon)
+    return step + layout.shift * (step >= layout.input_length)
+
+
 class Clock(nn.Module):
     """Tell the point of the season at each step, from the phase of the history's own cycle."""
 
@@ -26,8 +32,7 @@ class Clock(nn.Module):
         super().__init__()
         self.length = length = layout.input_length
         self.span = length - length % layout.season  # whole seasons
-        step = torch.arange(length + layout.horizon)
-        angle = 2 * math.pi * (step + layout.shift * (step >= length)) / layout.season
+        angle = 2 * math.pi * _times(layout) / layout.season
         self.register_buffer("waves", torch.stack([angle.cos(), angle.sin()]), persistent=False)
 
     def forward(self, history: Tensor) -> Tensor:
@@ -49,6 +54,7 @@ class CovariateEffect(nn.Module):
 
     delays: Tensor
     curved: Tensor
+    times: Tensor
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()
@@ -60,11 +66,12 @@ class CovariateEffect(nn.Module):
         self.weight = nn.Parameter(torch.zeros(2, terms))
         self.register_buffer("delays", torch.zeros(count, dtype=torch.int64))  # 0: none
         self.register_buffer("curved", torch.ones(future, 1))
+        self.register_buffer("times", _times(layout), persistent=False)
 
     def forward(self, inputs: Prepared) -> Tensor:
         """Return `(rows, input + horizon)`, relative to its mean over the input."""
         weight = self.weight[0] + self.weight[1] * inputs.unit
-        effect = (self._terms(inputs) * weight[:, None]).sum(dim=-1)
+        effect = (weight[:, None] @ self._terms(inputs).transpose(1, 2))[:, 0]
         return effect - effect[:, : self.length].mean(dim=1, keepdim=True)
 
     def adapt(self, examples: Examples) -> float:
@@ -104,9 +111,7 @@ class CovariateEffect(nn.Module):
         smooth = functional.silu(inputs.future @ (self.hidden[1:] * self.curved) + self.hidden[0])
         past = functional.pad(inputs.past, (0, 0, 0, self.horizon))
         covariates = torch.cat([past, inputs.future], dim=-1)
-        # Delays count steps in time, while the timeline leaves out those that a shift skips.
-        step = torch.arange(self.length + self.horizon, device=self.delays.device)[:, None]
-        time = step + self.shift * (step >= self.length) - self.delays
+        time = self.times[:, None] - self.delays
         ahead = time >= self.length
         held = (self.delays > 0) & (time >= 0) & (~ahead | (time >= self.length + self.shift))
         source = ((time - self.shift * ahead) * held).expand_as(covariates)

@@ -174,6 +174,7 @@ def keeping_progress(
     finally:
         finite = all(weight.isfinite().all() for weight in module.parameters())
         module.eval()
+        module.replay = None
         if keep and finite:
             model.model, model.trainer = module, trainer
         else:

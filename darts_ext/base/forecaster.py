@@ -1,7 +1,7 @@
 """A network beside the linear path and the covariates' direct effect."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +9,19 @@ from torch.nn import functional
 
 from darts_ext.base.effect import CovariateEffect
 from darts_ext.base.preparation import Examples, Prepared
-from darts_ext.layers.linear import LinearPath, ridge
+from darts_ext.base.shrinkage import Shrinkage
+from darts_ext.layers.linear import LinearPath
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 
 WORTHWHILE_EFFECT = 1 / 3  # of the error; a weaker one is learnt better by the network
+
+
+class Forecast(NamedTuple):
+    """A normalised forecast in two parts, which the model's output layer adds up."""
+
+    guess: Tensor  # (rows, horizon)
+    network: NetworkOutput
+    departure: Tensor  # (rows, horizon): from the ridge regression, where that may be taken back
 
 
 class Forecaster(nn.Module):
@@ -20,14 +29,22 @@ class Forecaster(nn.Module):
 
     Where the covariates have a strong direct effect, it is taken out of the history before the
     linear path and added back over the horizon, so that yesterday's weather is not carried into
-    tomorrow's forecast.
+    tomorrow's forecast. Without covariates the regression is a whole forecast by itself, and the
+    result is shrunk towards it.
+
+    `location` is the parameter of the output that moves the forecast one for one, if there is one.
     """
 
-    def __init__(self, network: Network, layout: Layout, linear_path: bool) -> None:
+    def __init__(
+        self, network: Network, layout: Layout, linear_path: bool, location: int | None
+    ) -> None:
         super().__init__()
         self.network, self.horizon = network, layout.horizon
         self.linear = LinearPath(layout.input_length, layout.horizon) if linear_path else None
         self.effect = CovariateEffect(layout) if layout.past or layout.future else None
+        self.location = location
+        shrinks = self.linear and not self.effect and location is not None
+        self.shrinkage = Shrinkage() if shrinks else None
 
     def adapt(self, sample: Examples, batches: Iterable[Examples]) -> None:
         """Solve the linear path from all `batches`, and the other fixed parts from a sample."""
@@ -40,10 +57,10 @@ class Forecaster(nn.Module):
                 history, effect = self._without_effect(inputs)
                 histories.append(history * weight)
                 truths.append((truth - effect) * weight)
-            self.linear.start.copy_(ridge(torch.cat(histories), torch.cat(truths)))
+            self.linear.solve(torch.cat(histories), torch.cat(truths))
 
-    def forward(self, inputs: Prepared, inspect: bool = False) -> tuple[Tensor, NetworkOutput]:
-        """Return the first guess, `(rows, horizon)`, and the network's correction of it."""
+    def forward(self, inputs: Prepared, inspect: bool = False) -> Forecast:
+        """Return the first guess and the network's correction of it."""
         history, guess = self._without_effect(inputs)
         if self.linear:
             guess = guess + self.linear(history)
@@ -53,7 +70,12 @@ class Forecaster(nn.Module):
         network_input = NetworkInput(target, inputs.past, inputs.future, inputs.static)
         result = self.network(network_input, inspect)
         result.internals.linear = guess
-        return guess, result
+        if self.training or not (self.linear and self.shrinkage):
+            return Forecast(guess, result, torch.zeros_like(guess))
+        learnt = guess - history @ self.linear.start
+        departure = learnt + result.prediction[..., self.location]
+        result.internals.linear = guess + self.shrinkage(learnt)
+        return Forecast(guess + self.shrinkage(departure), result, departure)
 
     def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *args: Any) -> None:
         if f"{prefix}effect.weight" not in state:

@@ -7,9 +7,15 @@ from torch.nn import functional
 LONGEST_INTERPOLATED = 3
 
 
+def is_recorded(values: Tensor) -> bool:
+    """Return whether the operations on `values` go into a graph that will meet other values."""
+    capturing = values.is_cuda and torch.cuda.is_current_stream_capturing()
+    return capturing or torch.compiler.is_exporting()
+
+
 def may_hold(mask: Tensor) -> bool:
-    """Return whether any of `mask` is set. An exported graph must always assume so."""
-    return torch.compiler.is_exporting() or bool(mask.any())
+    """Return whether any of `mask` is set. A recorded graph must always assume so."""
+    return is_recorded(mask) or bool(mask.any())
 
 
 def fill_gaps(values: Tensor, season: int) -> Tensor:
@@ -20,7 +26,7 @@ def fill_gaps(values: Tensor, season: int) -> Tensor:
     column's mean. A column without any value becomes 0.
     """
     columns = values.transpose(1, 2).flatten(0, 1)
-    if torch.compiler.is_exporting():
+    if is_recorded(values):
         columns = _fill(columns, season)
     else:
         gappy = columns.isnan().any(dim=1).nonzero()[:, 0]

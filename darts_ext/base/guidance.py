@@ -18,9 +18,9 @@ from torch import Tensor
 
 from darts_ext.adapters.datasets import collate
 from darts_ext.adapters.likelihoods import point_forecast
+from darts_ext.base.forecaster import Forecast
 from darts_ext.base.outputs import LikelihoodOutput
 from darts_ext.base.preparation import Frame
-from darts_ext.layers.network import NetworkOutput
 
 if TYPE_CHECKING:
     from darts_ext.base.module import ForecastModule
@@ -94,7 +94,7 @@ class Guide:
 
     def run(
         self, module: "ForecastModule", inputs: PLModuleInput, batch: TorchTrainingBatch
-    ) -> tuple[Tensor, Frame, NetworkOutput]:
+    ) -> tuple[Tensor, Frame, Forecast]:
         """Stand in for the module's forward pass, and return that on the swapped inputs.
 
         So neither the loss nor early stopping ever rewards the shortcut, and a small penalty is
@@ -109,7 +109,7 @@ class Guide:
         output, frame, result = module._run(self.swap(inputs))
         _, _, scale = module.weigh(batch, frame)
         change = _measure(module, real, real_frame, scale) - _measure(module, output, frame, scale)
-        result.penalty = result.penalty + self.weight * change.abs().sum(dim=-1).mean()
+        result.network.penalty += self.weight * change.abs().sum(dim=-1).mean()
         return output, frame, result
 
 

@@ -23,14 +23,16 @@ from darts_ext.adapters.likelihoods import point_forecast
 from darts_ext.adapters.rolling import roll_forward
 from darts_ext.adapters.schema import Many
 from darts_ext.base import training
-from darts_ext.base.forecaster import Forecaster
+from darts_ext.base.forecaster import Forecast, Forecaster
 from darts_ext.base.guidance import Guide
 from darts_ext.base.outputs import LikelihoodOutput, PointOutput
 from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
 from darts_ext.base.progress import Progress
 from darts_ext.base.quantiles import QuantileOutput
+from darts_ext.base.replay import Replay, is_replayable
 from darts_ext.base.spec import Spec
-from darts_ext.layers.network import Layout, Network, NetworkOutput
+from darts_ext.base.validation import Validated, conclude
+from darts_ext.layers.network import Layout, Network
 
 DRAWS_AT_ONCE = 2**20
 
@@ -55,6 +57,8 @@ class ForecastModule(PLForecastingModule):
         What keeps the coming `fit` off spurious inputs, if any are marked.
     patience
         The early stopping of the coming `fit`, if any.
+    replay
+        The recorded training step of the running `fit`, if any.
     seen_until
         The latest time in any training or validation target.
     resumed_epochs
@@ -75,9 +79,10 @@ class ForecastModule(PLForecastingModule):
         self.loss_weights: Tensor | None = None
         self.guide: Guide | None = None
         self.patience: int | None = None
+        self.replay: Replay | None = None
         self.seen_until: pd.Timestamp | int | None = None
         self.resumed_epochs = 0
-        self._log_interval = 1
+        self._log_interval, self._replayable = 1, False
         self.preparation = Preparation(self.spec, self.output_chunk_length, self.output_chunk_shift)
         names = self.spec.schema.target
         layout = Layout(
@@ -91,8 +96,6 @@ class ForecastModule(PLForecastingModule):
             future=self.preparation.future.features,
             static=self.preparation.static_features,
         )
-        network = network_class(layout, **network_params)
-        self.forecaster = Forecaster(network, layout, self.spec.linear_path)
         self.output: QuantileOutput | LikelihoodOutput | PointOutput
         if isinstance(self.likelihood, QuantileRegression):
             self.output = QuantileOutput(self.likelihood.quantiles, len(names))
@@ -100,7 +103,9 @@ class ForecastModule(PLForecastingModule):
             self.output = LikelihoodOutput(self.likelihood)
         else:
             self.output = PointOutput(copy.deepcopy(self.criterion))
-        self._validated: list[tuple[Tensor, Tensor, Tensor]] = []
+        network = network_class(layout, **network_params)
+        self.forecaster = Forecaster(network, layout, self.spec.linear_path, self.output.location)
+        self._validated: list[Validated] = []
 
     def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
         """Return float64 `(batch, horizon, components, parameters)` in the user's units."""
@@ -110,7 +115,7 @@ class ForecastModule(PLForecastingModule):
     def internals(self, x_in: PLModuleInput) -> Internals:
         """Run one forward pass and return what the network did."""
         output, frame, result = self._run(x_in, inspect=True)
-        internals, spread = result.internals, to_rows(frame.spread)
+        internals, spread = result.network.internals, to_rows(frame.spread)
         forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
         departure = to_rows(forecast - frame.level)
         assert internals.linear is not None
@@ -120,16 +125,17 @@ class ForecastModule(PLForecastingModule):
             internals.amplitudes = internals.amplitudes * spread
         return internals
 
-    def _run(self, x: PLModuleInput, inspect: bool = False) -> tuple[Tensor, Frame, NetworkOutput]:
+    def _run(self, x: PLModuleInput, inspect: bool = False) -> tuple[Tensor, Frame, Forecast]:
         prepared = self.preparation(x, self.dtype)
-        guess, result = self.forecaster(prepared, inspect)
-        guess, correction = (from_rows(y, self.n_targets) for y in (guess, result.prediction))
+        result = self.forecaster(prepared, inspect)
+        parts = result.guess, result.network.prediction
+        guess, correction = (from_rows(part, self.n_targets) for part in parts)
         return self.output(guess, correction), prepared.frame, result
 
     # Training
 
     def weigh(self, batch: TorchTrainingBatch, frame: Frame) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the truth without NaN, the weight of each value, and each window's error scale."""
+        """Return the truth without NaN, the weight of each value, and the loss's unit."""
         # A component that has had no value yet gives nothing to forecast from.
         known = ~(batch.future_target.isnan() | batch.past_target.isnan().all(dim=1, keepdim=True))
         weight = known.double()
@@ -137,42 +143,74 @@ class ForecastModule(PLForecastingModule):
             weight = weight * batch.sample_weight.nan_to_num(0.0)
         if self.loss_weights is not None:
             weight = weight * self.loss_weights.to(weight.device)
-        # A dataset of the user's own has no error scales, and is measured against its windows.
-        scale = getattr(batch, "error_scale", frame.spread)
-        scale = torch.maximum(scale, self.preparation.smallest_error)
-        return torch.where(known, batch.future_target, frame.level), weight, scale
+        truth = torch.where(known, batch.future_target, frame.level)
+        return truth, weight, self._scale(batch, "loss_scale", frame)
 
-    def _train_val_step(
-        self, batch: TorchTrainingBatch, stage: ModuleStage, criterion: Any, metrics: Any
-    ) -> Tensor:
+    def _scale(self, batch: TorchTrainingBatch, name: str, frame: Frame) -> Tensor:
+        # A dataset of the user's own has no scales, and is measured against its windows.
+        return torch.maximum(getattr(batch, name, frame.spread), self.preparation.smallest_error)
+
+    def losses(
+        self, batch: TorchTrainingBatch, stage: ModuleStage = ModuleStage.TRAIN
+    ) -> tuple[Tensor, Tensor | float]:
+        """Return a batch's loss and the network's penalty, and update the stage's metrics."""
+        metrics = self.train_metrics if stage is ModuleStage.TRAIN else self.val_metrics
         x = batch.to_module_input(stage).replace(future_target=None)
         output, frame, result = self.guide.run(self, x, batch) if self.guide else self._run(x)
         truth, weight, scale = self.weigh(batch, frame)
-        loss = self.output.loss(output, frame, truth, weight, scale)
-        training_now = stage is ModuleStage.TRAIN
-        if not training_now:
-            self.log("val_loss", loss, batch_size=len(truth), prog_bar=True, sync_dist=True)
-        elif self.global_step % self._log_interval == 0:
-            self.log("train_loss", loss, batch_size=len(truth), prog_bar=True)
-        if len(metrics) or not training_now:
+        if len(metrics) or stage is ModuleStage.VALIDATE:
             forecast = point_forecast(self.likelihood, self.output.to_units(output.detach(), frame))
         if len(metrics):
             complete = ~batch.future_target.isnan().any(dim=-1)
             metrics.update(forecast[complete], truth[complete])
-        if training_now:
-            return loss + result.penalty
-        error = ((forecast - truth).abs() / scale * weight).sum()
-        held_out = frame.normalise(truth).where(weight > 0, torch.nan).float()
-        self._validated.append((output.float(), held_out, torch.stack([error, weight.sum()])[None]))
+        if stage is ModuleStage.VALIDATE:
+            scales = self._scale(batch, "error_scale", frame), scale
+            self._validated.append(
+                Validated(
+                    output.float(),
+                    frame.normalise(truth).where(weight > 0, torch.nan).float(),
+                    ((forecast - truth) / frame.spread).float(),
+                    from_rows(result.departure, self.n_targets).float(),
+                    weight.float(),
+                    *((frame.spread / one).float() for one in scales),
+                )
+            )
+        return self.output.loss(output, frame, truth, weight, scale), result.network.penalty
+
+    def training_step(self, batch: TorchTrainingBatch, index: int) -> Tensor:
+        if self._replayable and not self.replay:
+            self.replay = Replay(self, batch)
+        replayed = self.replay and self.replay.run(batch)
+        loss, penalty = replayed or self.losses(batch)
+        if self.global_step % self._log_interval == 0:
+            self.log("train_loss", loss, batch_size=len(batch.past_target), prog_bar=True)
+        return loss + penalty
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.replay and not loss.requires_grad:
+            self.replay.hand_over_gradients()
+        else:
+            super().backward(loss, *args, **kwargs)
+
+    def validation_step(self, batch: TorchTrainingBatch, index: int) -> Tensor:
+        loss, _ = self.losses(batch, ModuleStage.VALIDATE)
+        self.log("val_loss", loss, batch_size=len(batch.past_target), prog_bar=True, sync_dist=True)
         return loss
 
     def on_train_start(self) -> None:
         # Logging takes a tenth of a small step, so it is thinned where only our bar reads it.
         own = all(isinstance(c, training.BestAverage | Progress) for c in self.trainer.callbacks)
         self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
+        self._replayable = is_replayable(self.trainer, self)
+        if self.loss_weights is not None:
+            self.loss_weights = self.loss_weights.to(self.device)
+        if self.forecaster.shrinkage:
+            self.forecaster.shrinkage.reset()
 
     def on_validation_epoch_start(self) -> None:
         self._validated = []
+        if self.forecaster.shrinkage:
+            self.forecaster.shrinkage.reset()
 
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
@@ -180,11 +218,10 @@ class ForecastModule(PLForecastingModule):
         self._validated.clear()
         if self.trainer.world_size > 1:
             parts = [self.all_gather(part).flatten(0, 1) for part in parts]
-        output, truth, totals = parts
-        error, weight = totals.sum(dim=0)
-        self.log("val_mase", error / weight, prog_bar=True, sync_dist=True)
+        mase, output = conclude(held := Validated(*parts), self.forecaster.shrinkage)
+        self.log("val_mase", mase, prog_bar=True, sync_dist=True)
         if isinstance(self.output, QuantileOutput) and not self.trainer.sanity_checking:
-            self.output.calibrate(output, truth)
+            self.output.calibrate(output, held.truth)
 
     def configure_callbacks(self) -> list[pl.Callback]:
         return [training.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []

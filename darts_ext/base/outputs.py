@@ -119,6 +119,8 @@ JOINT_RULES = {LikelihoodType.Gamma: _gamma, LikelihoodType.Beta: _beta}
 class PointOutput(nn.Module):
     """One value per step, trained with a torch loss function."""
 
+    location = 0
+
     def __init__(self, criterion: nn.Module) -> None:
         super().__init__()
         self.criterion = criterion
@@ -150,6 +152,7 @@ class LikelihoodOutput(nn.Module):
         super().__init__()
         self.likelihood = likelihood
         self.rules = RULES.get(likelihood.type, (_plain,) * likelihood.num_parameters)
+        self.location = 0 if self.rules is LOCATION_SCALE else None
 
     def forward(self, guess: Tensor, correction: Tensor) -> Tensor:
         """Return normalised parameters, `(batch, horizon, components, parameters)`."""

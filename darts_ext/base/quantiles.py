@@ -19,7 +19,7 @@ class QuantileOutput(nn.Module):
 
     def __init__(self, levels: list[float], components: int) -> None:
         super().__init__()
-        self.median = levels.index(0.5)
+        self.median = self.location = levels.index(0.5)
         self.register_buffer("levels", torch.tensor(levels), persistent=False)
         place = torch.arange(len(levels)) - self.median
         # outwards[i, j]: the share of step i in quantile j. Steps start at a logistic's spacing.

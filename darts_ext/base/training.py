@@ -15,6 +15,7 @@ WARM_UP_SHARE = 0.05
 MIN_STEPS, MAX_STEPS = 100, 6000
 STEP_GROWTH = 70  # times the square root of the batches in one pass
 ROUNDS, PATIENCE = 20, 5
+PATIENT_STEPS = 300  # A short run often gets worse before it gets better, and costs little.
 
 
 def default_batch_size(components: int) -> int:
@@ -58,12 +59,12 @@ class BestAverage(pl.Callback):
     Parameters
     ----------
     patience
-        Stop after this many validations without a gain. None never stops.
+        Stop after this many validations without a gain, if they span 300 steps. None never stops.
     """
 
     def __init__(self, patience: int | None) -> None:
         self.patience = patience
-        self.best_error, self.waited = math.inf, 0
+        self.best_error, self.waited, self.best_step = math.inf, 0, 0
         self.best: dict[str, Tensor] | None = None
         self.live: list[Tensor] | None = None
 
@@ -98,9 +99,10 @@ class BestAverage(pl.Callback):
         error = float(trainer.callback_metrics["val_mase"])
         self.waited += 1
         if error < self.best_error:
-            self.best_error, self.waited = error, 0
+            self.best_error, self.waited, self.best_step = error, 0, self.steps
             self.best = {name: value.clone() for name, value in pl_module.state_dict().items()}
-        if self.patience is not None and self.waited >= self.patience:
+        long_enough = self.steps - self.best_step >= PATIENT_STEPS
+        if self.patience is not None and self.waited >= self.patience and long_enough:
             trainer.should_stop = True
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from darts_ext.adapters.internals import Internals
-from darts_ext.fusion.layers import FrequencyTokens, MultiScaleConvolution
+from darts_ext.fusion.convolutions import MultiScaleConvolution
+from darts_ext.fusion.frequencies import FrequencyTokens
 from darts_ext.layers.decoder import StepDecoder
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 from darts_ext.layers.patches import Patches, Unpatch
@@ -21,6 +22,8 @@ TOKEN_SUMMARY = 8  # features that each token passes to the layer that joins the
 
 class FusionNetwork(Network):
     """Convolutions over steps, then a Transformer over patch tokens and frequency tokens."""
+
+    replayable = True
 
     def __init__(
         self,
@@ -56,7 +59,8 @@ class FusionNetwork(Network):
         self.context = nn.Linear(len(layout.static), hidden_size)
         tokens = self.patches.count
         if num_frequencies and length > 1:
-            self.frequencies = FrequencyTokens(length, num_frequencies, hidden_size)
+            self.frequencies = FrequencyTokens(layout, num_frequencies, hidden_size)
+            self.embed_wave = nn.Parameter(torch.randn(conv_channels))
             tokens += self.frequencies.count
         self.transformer = Transformer(hidden_size, num_attention_heads, num_layers, dropout)
 
@@ -83,11 +87,11 @@ class FusionNetwork(Network):
 
         tokens = self.patches(steps) + self.position + self.context(inputs.static)[:, None]
         if self.frequencies:
-            spectrum, parts = self.frequencies(inputs.target[:, : self.input_length, 0])
+            spectrum, cycles = self.frequencies(inputs.target[:, : self.input_length, 0])
             tokens = torch.cat([tokens, spectrum], dim=1)
             if inspect:
                 internals.periods = self.frequencies.periods
-                internals.amplitudes = parts.norm(dim=-1)
+                internals.amplitudes = cycles[:, :, 0].norm(dim=-1)
         tokens, internals.attention = self.transformer(tokens)
         if inspect:
             internals.step_salience = steps.norm(dim=-1)
@@ -97,4 +101,7 @@ class FusionNetwork(Network):
         ahead = tokens[:, self.patches.past : self.patches.count]
         joined = self.join(self.dropout(self.summarise(tokens).flatten(1))).view_as(ahead)
         features = self.unpatch(ahead + joined) + steps[:, self.input_length :]
+        if self.frequencies:
+            wave = self.frequencies.extrapolate(tokens[:, self.patches.count :], cycles)
+            features = torch.addcmul(features, wave[..., None], self.embed_wave)
         return NetworkOutput(self.decoder(features, inputs), penalty, internals)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 FOLDS = 4
 SCORED_ROWS = 512  # per fold
 FULL_STEP_LENGTH = 24
+YOUNGEST_AGE = 0.02  # of the input length
 
 
 def ridge(inputs: Tensor, outputs: Tensor, smallest_penalty: float = 1e-6) -> Tensor:
@@ -46,6 +47,12 @@ class LinearPath(nn.Module):
         self.change = nn.Parameter(torch.zeros(input_length, horizon))
         # Adam moves every weight alike, so the noise in a forecast would grow with the input.
         self.step_size = min(FULL_STEP_LENGTH / input_length, 1.0)
+
+    def solve(self, history: Tensor, truth: Tensor) -> None:
+        """Start from a ridge regression whose penalty on a step grows with its age."""
+        length = len(self.start)
+        freedom = (torch.arange(length, 0, -1).to(history) / length + YOUNGEST_AGE).rsqrt()
+        self.start.copy_(freedom[:, None] * ridge(history * freedom, truth))
 
     def forward(self, history: Tensor) -> Tensor:
         """Map `(..., input)` to `(..., horizon)`."""

@@ -1,6 +1,7 @@
 """What a network receives and returns. Implementing `Network` is all that a new model takes."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -64,7 +65,15 @@ class Network(nn.Module):
     """A forecasting network, built as `Network(layout, **hyperparameters)`.
 
     Keep it smooth and detach nothing, so that integrated gradients converge.
+
+    Attributes
+    ----------
+    replayable
+        Whether `forward` launches the same kernels whatever the values, and copies nothing to or
+        from the CPU. Its training step may then be recorded as a CUDA graph.
     """
+
+    replayable: ClassVar[bool] = False
 
     def adapt(self, history: Tensor) -> None:
         """Look at normalised training windows, `(rows, input)`, once before training."""

@@ -47,6 +47,7 @@ class DecoderHead(nn.Module):
 class LongHorizonNetwork(Network):
     """A pre-norm encoder over patches of the history, and a head for the whole horizon."""
 
+    replayable = True
     position: Tensor
 
     def __init__(

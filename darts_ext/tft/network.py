@@ -17,6 +17,7 @@ MAX_HISTORY_TOKENS = 48
 class TFTNetwork(Network):
     """Variable selection, an LSTM encoder and decoder, and attention from each forecast step."""
 
+    replayable = True
     spans: Tensor
     mask: Tensor
 

@@ -123,6 +123,17 @@ def test_thinning_reaches_every_phase_and_keeps_the_error_scale():
     assert thin.error_scales.equal(dataset.error_scales)
 
 
+def test_a_smooth_series_does_not_outweigh_the_others_in_the_loss():
+    rough = np.random.default_rng(0).normal(size=(600, 2))
+    smooth = np.sin(np.arange(600) / 4)
+    values = np.column_stack([rough * [1, 1000], smooth, np.full(600, 0.1)])
+    dataset = training([TimeSeries.from_values(values)], WindowShape(4, 2))
+    scales, spreads = dataset.loss_scales[0].numpy(), values.std(axis=0)
+    np.testing.assert_allclose(scales / scales[0], spreads / spreads[0], atol=1e-9)
+    alone = training([TimeSeries.from_values(smooth)], WindowShape(4, 2))
+    np.testing.assert_allclose(alone.loss_scales, alone.error_scales)
+
+
 def test_bad_sample_weights_are_refused():
     series = [noise(0, 30)]
     for weights, message in [

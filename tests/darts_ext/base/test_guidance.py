@@ -133,7 +133,7 @@ def test_dropout_alone_is_not_penalised(marked):
     module, batch = marked
     inputs = batch.to_module_input("train")
     penalties = [
-        guide.run(module.train(), inputs, batch)[2].penalty.item()
+        guide.run(module.train(), inputs, batch)[2].network.penalty.item()
         for guide in (Guide({}, batch, 1.0), module.guide)
     ]
     assert penalties[0] == 0 < penalties[1]

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
-from darts_ext.fusion.layers import FrequencyTokens, MultiScaleConvolution
-from darts_ext.layers.linear import LinearPath, ridge
+from darts_ext.fusion.convolutions import MultiScaleConvolution
+from darts_ext.fusion.frequencies import FrequencyTokens
+from darts_ext.layers.linear import LinearPath
 from darts_ext.layers.network import Layout, NetworkInput
 from darts_ext.layers.patches import Patches
 
@@ -106,12 +107,35 @@ def test_a_kernel_is_centred_and_an_even_one_leans_on_the_past(kernel, reach):
     assert steps.grad[0].any(dim=1).nonzero().flatten().tolist() == reach
 
 
+def sine_and_its_token(shift=0):
+    """Return one adapted token, and five windows of a sine: 48 steps, and 6 after the shift."""
+    sine = 3 * torch.sin(2 * math.pi * (torch.arange(54 + shift) + torch.arange(5)[:, None]) / 12)
+    tokens = FrequencyTokens(Layout(48, 6, shift, 1, 1, [], [], [], []), 1, 8)
+    tokens.adapt(sine[:, :48])
+    return tokens, sine[:, :48], sine[:, -6:]
+
+
 def test_frequency_tokens_find_a_period_and_its_amplitude():
-    history = 3 * torch.sin(2 * math.pi * (torch.arange(48) + torch.arange(5)[:, None]) / 12)
-    tokens = FrequencyTokens(48, 1, 8)
-    tokens.adapt(history)
+    tokens, history, _ = sine_and_its_token()
     assert tokens.periods.item() == 12
-    assert_close(tokens(history)[1].norm(dim=-1), torch.full((5, 1), 3.0))
+    assert_close(tokens(history)[1][:, :, 0].norm(dim=-1), torch.full((5, 1), 3.0))
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_a_frequency_token_with_a_gain_of_one_carries_its_cycle_on(shift):
+    tokens, history, future = sine_and_its_token(shift)
+    with torch.no_grad():
+        tokens.gains.weight.zero_()
+        tokens.gains.bias[0] = 1.0
+    assert_close(tokens.extrapolate(*tokens(history)), future, atol=1e-4, rtol=0)
+
+
+def test_a_frequency_token_tells_a_fresh_burst_from_an_old_one():
+    tokens, history, _ = sine_and_its_token()
+    fresh = history * (torch.arange(48) >= 36)
+    whole, recent = (tokens(fresh)[1] / tokens(fresh.roll(12, 1))[1]).unbind(dim=2)
+    assert_close(whole[1], torch.ones(1, 2), atol=1e-3, rtol=0)
+    assert (recent[1] > 4).all()
 
 
 def test_a_patch_boundary_falls_on_the_origin():
@@ -121,5 +145,5 @@ def test_a_patch_boundary_falls_on_the_origin():
 def test_the_linear_path_starts_from_the_least_squares_solution():
     torch.manual_seed(0)
     history, coefficients, path = torch.randn(400, 6), torch.randn(6, 2), LinearPath(6, 2)
-    path.start.copy_(ridge(history, history @ coefficients))
+    path.solve(history, history @ coefficients)
     assert_close(path(history), history @ coefficients, atol=1e-2, rtol=0)

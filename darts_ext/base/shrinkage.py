@@ -1,0 +1,30 @@
+"""Keeping only part of what training changed, where validation shows it to be worth little."""
+
+import torch
+from torch import Tensor, nn
+
+CLEAR_GAIN = 0.05  # of the ridge regression's error; a smaller one often turns into a loss later
+LEAST_SHARE = 0.25
+
+
+class Shrinkage(nn.Module):
+    """The share of a forecast's departure from the ridge regression that is kept."""
+
+    share: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("share", torch.ones(()))
+
+    def forward(self, departure: Tensor) -> Tensor:
+        """Return what takes the rest of `departure` back."""
+        return departure * (self.share - 1)
+
+    def reset(self) -> None:
+        """Keep everything."""
+        self.share.fill_(1.0)
+
+    def choose(self, errors: Tensor, departures: Tensor) -> None:
+        """Set the share from whole forecasts' validation errors, and their departures."""
+        gain = 1 - errors.abs().sum() / (errors - departures).abs().sum()
+        self.share.copy_((gain / CLEAR_GAIN).nan_to_num(0.0).clamp(LEAST_SHARE, 1.0))

@@ -1,0 +1,30 @@
+"""What a round of validation collects, and what it concludes."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from darts_ext.base.shrinkage import Shrinkage
+
+
+class Validated(NamedTuple):
+    """Whole forecasts of held-out windows, normalised: `(windows, horizon, components)`."""
+
+    output: Tensor  # with a last axis of parameters
+    truth: Tensor  # NaN where it does not count
+    error: Tensor  # of the point forecast
+    departure: Tensor
+    weight: Tensor
+    in_errors: Tensor  # (windows, 1, components): the window's spread over the scale of MASE
+    in_loss: Tensor  # the same, over the unit of the loss
+
+
+def conclude(held: Validated, shrinkage: Shrinkage | None) -> tuple[Tensor, Tensor]:
+    """Choose any shrinkage, and return the MASE and the output that follow from it."""
+    output, error = held.output, held.error
+    if shrinkage:
+        weight = held.weight * held.in_loss
+        shrinkage.choose(error * weight, held.departure * weight)
+        change = shrinkage(held.departure)
+        output, error = output + change[..., None], error + change
+    return (error.abs() * held.in_errors * held.weight).sum() / held.weight.sum(), output
