@@ -46,6 +46,8 @@ class ForecastFunction:
     ----------
     module
         A private copy of the model's Lightning module, in eval mode.
+    batches_gradients
+        Whether its backward pass is known to work for several outputs at once.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class ForecastFunction:
         self.output = Output(self.module.likelihood, output)
         # This package's models scale their own inputs, and do so in float64.
         self.dtype = torch.float64 if is_own(model) else self.module.dtype
+        self.batches_gradients = is_own(model)
 
     @property
     def lags(self) -> list[int]:

@@ -117,6 +117,8 @@ def at_scale(steps: int, origins: int) -> pd.Series:
     figures = {"one forecast, every horizon, seconds": timed(explainer.explain)[0]}
     for method in ("occlusion", "shapley"):
         figures[f"the same by {method}, seconds"] = timed(explainer.explain, method=method)[0]
+    figures["its AOPC, seconds"] = timed(explainer.faithfulness)[0]
+    figures["its rules, seconds"] = timed(explainer.rules)[0]
     for count in (origins // 10, origins):
         seconds, _ = timed(explainer.explain, origins=times[-count:], reduce="mean")
         figures[f"{count:,} origins at the mean horizon, seconds"] = seconds
@@ -142,7 +144,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--steps", type=int, default=400, help="training steps")
-    parser.add_argument("--repeats", type=int, default=3, help="origins that are timed")
+    parser.add_argument("--repeats", type=int, default=8, help="origins that are timed")
     parser.add_argument("--origins", type=int, default=1000, help="origins for the memory check")
     args = parser.parse_args()
     quieten()

@@ -4,6 +4,7 @@ Captum moves gates from 0 to 1 instead of moving the inputs, and so never meets 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from darts_ext.explain.case import Case
 
 _MOST_GRADIENTS = 2**22  # numbers held at once
+_SMALL_PASS = 64  # rows; below it, a backward pass is mostly overhead
 
 
 def integrate(case: Case, starts: Tensor, ends: Tensor, outputs: Tensor, nodes: int) -> Tensor:
@@ -60,7 +62,9 @@ def _captum(
         return case.function(points.flatten(0, 1), case.series).sum(0).flatten()[outputs]
 
     method = IntegratedGradients(forecast)
-    method.gradient_func = _jacobian
+    rows = len(starts) * min(nodes, nodes_at_once)
+    together = min(_SMALL_PASS, case.rows) // rows if case.function.batches_gradients else 1
+    method.gradient_func = partial(_jacobian, together=together)
     return method.attribute(gates.view(1, 1, -1), n_steps=nodes, internal_batch_size=nodes_at_once)[
         0
     ]
@@ -68,7 +72,7 @@ def _captum(
 
 @torch.enable_grad()
 def _jacobian(
-    forward_fn: Callable[[Tensor], Tensor], inputs: tuple[Tensor], **_: Any
+    forward_fn: Callable[[Tensor], Tensor], inputs: tuple[Tensor], together: int, **_: Any
 ) -> tuple[Tensor]:
     """Captum's gradient step, all outputs from one forward pass: ``(nodes, outputs, gates)``."""
     try:
@@ -77,12 +81,12 @@ def _jacobian(
         raise ValueError(_no_gradients("forecast cannot be traced")) from error
     if not outputs.requires_grad:
         raise ValueError(_no_gradients("forecast has no gradient"))
-    # A loop, because a batched backward pass is no faster on a CPU and takes more memory.
-    rows = [
-        torch.autograd.grad(outputs, inputs, one, retain_graph=True)[0]
-        for one in torch.eye(len(outputs), dtype=outputs.dtype)
-    ]
-    return (torch.cat(rows, dim=1),)
+    gradient = partial(torch.autograd.grad, outputs, inputs, retain_graph=True)
+    each = torch.eye(len(outputs), dtype=outputs.dtype)
+    if together < 4 or len(outputs) == 1:
+        return (torch.cat([gradient(one)[0] for one in each], dim=1),)
+    parts = [gradient(some, is_grads_batched=True)[0] for some in each.split(together)]
+    return (torch.cat(parts)[:, :, 0].transpose(0, 1),)
 
 
 def _no_gradients(reason: str) -> str:

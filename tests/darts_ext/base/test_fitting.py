@@ -84,6 +84,16 @@ def test_the_users_length_of_training_wins(tiny, wave, small_budget):
         assert steps(tiny(n_epochs=None, batch_size=64, pl_trainer_kwargs=trainer)) == expected
 
 
+@pytest.mark.parametrize(("patient_steps", "steps"), [(1, 6), (5, 9), (300, 12)])
+def test_stopping_waits_for_enough_rounds_and_steps(
+    tiny, wave, small_budget, monkeypatch, patient_steps, steps
+):
+    monkeypatch.setattr(training, "PATIENCE", 1)
+    monkeypatch.setattr(training, "PATIENT_STEPS", patient_steps)
+    stuck = tiny(n_epochs=None, optimizer_kwargs={"lr": 0.0})
+    assert stuck.fit(wave(), val_series=wave(seed=1)).trainer.global_step == steps
+
+
 def test_a_step_limit_inside_an_epoch_still_ends_in_validation_and_calibration(tiny, wave, capfd):
     model = tiny(pl_trainer_kwargs={"max_steps": 3}).fit(wave(length=1200), verbose=True)
     assert model.trainer.global_step == 3
