@@ -6,11 +6,10 @@ It needs the `peers` extra and an idle machine. Times include each call's own se
 """
 
 import argparse
-import logging
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,57 +17,32 @@ from typing import Any
 import lightning.pytorch
 import neuralforecast.models
 import numpy as np
-import pandas as pd
 import pytorch_forecasting
-from darts import TimeSeries
 from darts.models import TFTModel, TransformerModel
 from neuralforecast import NeuralForecast
 from pytorch_lightning.callbacks import LambdaCallback
 
 from benchmarks.contestants import Origins, forecast
 from benchmarks.data import load
+from benchmarks.rates import (
+    BATCH,
+    COVARIATES,
+    HIDDEN,
+    STEPS,
+    Row,
+    beside_darts_tft,
+    darts_rows,
+    driven_table,
+    print_table,
+)
 from benchmarks.timing import timed
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 
-STEPS, BATCH, ORIGINS, HIDDEN = 100, 64, 3000, 64
-COVARIATES = [f"x{index}" for index in range(10)]
 QUIET = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
-Row = tuple[str, str, str]  # job, model, result
-
-
-def _table() -> pd.DataFrame:
-    """Return hourly data that its covariates drive, so that every part of our models runs."""
-    times = pd.date_range("2020-01-01", periods=10_000, freq="h", name="ds")
-    values = np.random.default_rng(0).standard_normal((len(times), 11), dtype=np.float32)
-    table = pd.DataFrame(values, times, ["y", *COVARIATES])
-    cycle = np.sin(2 * np.pi * times.hour.to_numpy() / 24)
-    return table.assign(y=cycle + table["x0"] + 0.3 * table["y"]).astype("float32")
-
-
-def _darts_rows(job: str, name: str, build: Callable[..., Any], kind: str) -> Iterator[Row]:
-    table = _table()
-    series = TimeSeries.from_dataframe(table[["y"]])
-    data = {kind: TimeSeries.from_dataframe(table[COVARIATES]), "verbose": False}
-    model = build(batch_size=BATCH, random_state=0, pl_trainer_kwargs={"max_steps": STEPS})
-    rate = STEPS * BATCH / timed(model.fit, series, **data)[0]
-    yield f"{job} `fit`", name, f"{rate:,.0f} windows/s"
-    recent = series[-(ORIGINS + model.input_chunk_length + 23) :]
-    options = {"forecast_horizon": 24, "retrain": False, "last_points_only": False}
-    fastest = min(
-        timed(
-            model.historical_forecasts,
-            recent,
-            predict_kwargs={"batch_size": size},
-            **options,
-            **data,
-        )[0]
-        for size in (BATCH, 4 * BATCH)
-    )
-    yield f"{job} `historical_forecasts`", name, f"{ORIGINS / fastest:,.0f} forecasts/s"
 
 
 def _pytorch_forecasting() -> None:
-    table = _table().reset_index(drop=True).assign(series="a").reset_index(names="step")
+    table = driven_table().reset_index(drop=True).assign(series="a").reset_index(names="step")
     dataset = pytorch_forecasting.TimeSeriesDataSet(
         table,
         time_idx="step",
@@ -94,20 +68,17 @@ def _neuralforecast() -> None:
         max_steps=STEPS,
         **QUIET,
     )
-    NeuralForecast([model], "h").fit(_table().reset_index().assign(unique_id="a"))
+    NeuralForecast([model], "h").fit(driven_table().reset_index().assign(unique_id="a"))
 
 
 def tft(folder: str) -> Iterator[Row]:
     """168 in, 24 out, ten future covariates."""
-    ours = partial(InterpretableTFTModel, 168, 24, hidden_size=HIDDEN)
-    stock = partial(TFTModel, 168, 24, hidden_size=HIDDEN, skip_interpolation=True)
-    yield from _darts_rows("TFT", "ours", ours, "future_covariates")
-    yield from _darts_rows("TFT", "Darts", stock, "future_covariates")
+    yield from beside_darts_tft()
     for name, fit in (
         ("pytorch-forecasting", _pytorch_forecasting),
         ("neuralforecast", _neuralforecast),
     ):
-        yield "TFT `fit`", name, f"{STEPS * BATCH / timed(fit)[0]:,.0f} windows/s"
+        yield "168 in: `fit`", f"{name} TFT", f"{STEPS * BATCH / timed(fit)[0]:,.0f} windows/s"
 
 
 def long_horizon(folder: str) -> Iterator[Row]:
@@ -115,8 +86,8 @@ def long_horizon(folder: str) -> Iterator[Row]:
     ours = partial(LongHorizonTransformerModel, 96, 24, hidden_size=HIDDEN)
     sizes = {"num_encoder_layers": 2, "num_decoder_layers": 1, "dim_feedforward": 2 * HIDDEN}
     stock = partial(TransformerModel, 96, 24, d_model=HIDDEN, nhead=2, **sizes)
-    yield from _darts_rows("Long-horizon", "ours", ours, "past_covariates")
-    yield from _darts_rows("Long-horizon", "Darts TransformerModel", stock, "past_covariates")
+    yield from darts_rows("Long-horizon", "ours", ours, "past_covariates")
+    yield from darts_rows("Long-horizon", "Darts TransformerModel", stock, "past_covariates")
 
 
 def _recorder(metric: str, curve: dict[float, float]) -> LambdaCallback:
@@ -190,11 +161,7 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="the folder of the downloaded files")
     parser.add_argument("--jobs", nargs="+", choices=list(JOBS), default=list(JOBS))
     given = parser.parse_args()
-    logging.disable(logging.WARNING)
-    print("| Job | Model | Result |\n|---|---|---|")
-    for name in given.jobs:
-        for row in sorted(JOBS[name](given.data), key=lambda row: row[0]):
-            print("|", " | ".join(row), "|", flush=True)
+    print_table(JOBS[name](given.data) for name in given.jobs)
 
 
 if __name__ == "__main__":
