@@ -187,14 +187,14 @@ class TrainingWindows(TorchTrainingDataset):
 
     @cached_property
     def loss_scales(self) -> Tensor:
-        """`error_scales`, moved towards being in proportion to the standard deviations.
+        """`error_scales`, raised where it is an unusually small share of the standard deviation.
 
         A series that mostly repeats itself has a tiny naive error, so in that unit its few large
         moves would outweigh all the other series.
         """
         ratios = (self._per_series(standard_deviation) / self.error_scales).log()
         ratios = (ratios - ratios[ratios.isfinite()].mean()).nan_to_num(0.0).exp()
-        return self.error_scales * ratios.clamp(1 / MAX_REWEIGHTING, MAX_REWEIGHTING)
+        return self.error_scales * ratios.clamp(1.0, MAX_REWEIGHTING)
 
     def _per_series(self, measure: Callable[[np.ndarray], np.ndarray]) -> Tensor:
         found = np.zeros((len(self.windows.series), len(self.windows.schema.target)))

@@ -32,7 +32,7 @@ class Forecaster(nn.Module):
     tomorrow's forecast. Without covariates the regression is a whole forecast by itself, and the
     result is shrunk towards it.
 
-    `location` is the parameter of the output that moves the forecast one for one, if there is one.
+    `location` is the output's parameter that is the centre of the forecast, if there is one.
     """
 
     def __init__(

@@ -201,11 +201,14 @@ class ForecastModule(PLForecastingModule):
         # Logging takes a tenth of a small step, so it is thinned where only our bar reads it.
         own = all(isinstance(c, training.BestAverage | Progress) for c in self.trainer.callbacks)
         self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
-        self._replayable = is_replayable(self.trainer, self)
+        self.replay, self._replayable = None, is_replayable(self.trainer, self)
         if self.loss_weights is not None:
             self.loss_weights = self.loss_weights.to(self.device)
         if self.forecaster.shrinkage:
             self.forecaster.shrinkage.reset()
+
+    def on_train_end(self) -> None:
+        self.replay = None  # It points at weights that are about to leave the GPU.
 
     def on_validation_epoch_start(self) -> None:
         self._validated = []

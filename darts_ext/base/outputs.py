@@ -11,6 +11,8 @@ from torch.nn import functional
 from darts_ext.base.preparation import Frame
 
 MAX_CONCENTRATION = 1e6  # Beyond it, a Beta's density loses its digits.
+# Any other loss may aim away from the centre on purpose.
+CENTRAL_LOSSES = (nn.L1Loss, nn.MSELoss, nn.HuberLoss, nn.SmoothL1Loss)
 
 
 def _unsoftplus(positive: Tensor) -> Tensor:
@@ -119,11 +121,10 @@ JOINT_RULES = {LikelihoodType.Gamma: _gamma, LikelihoodType.Beta: _beta}
 class PointOutput(nn.Module):
     """One value per step, trained with a torch loss function."""
 
-    location = 0
-
     def __init__(self, criterion: nn.Module) -> None:
         super().__init__()
         self.criterion = criterion
+        self.location = 0 if type(criterion) in CENTRAL_LOSSES else None
         if hasattr(criterion, "reduction"):
             criterion.reduction = "none"  # type: ignore[assignment]
 
@@ -152,7 +153,8 @@ class LikelihoodOutput(nn.Module):
         super().__init__()
         self.likelihood = likelihood
         self.rules = RULES.get(likelihood.type, (_plain,) * likelihood.num_parameters)
-        self.location = 0 if self.rules is LOCATION_SCALE else None
+        symmetric = self.rules is LOCATION_SCALE and likelihood.type is not LikelihoodType.Gumbel
+        self.location = 0 if symmetric else None
 
     def forward(self, guess: Tensor, correction: Tensor) -> Tensor:
         """Return normalised parameters, `(batch, horizon, components, parameters)`."""

@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 from darts.utils.data.torch_datasets.utils import TorchTrainingBatch
 from pytorch_lightning import callbacks
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 
 from darts_ext.base.quantiles import QuantileOutput
@@ -56,7 +57,8 @@ def is_replayable(trainer: pl.Trainer, module: "ForecastModule") -> bool:
         and module.forecaster.network.replayable
         and isinstance(module.output, QuantileOutput)
         and not (module.guide or len(module.train_metrics) or trainer._detect_anomaly)
-        and trainer.world_size == trainer.accumulate_grad_batches == 1
+        and isinstance(trainer.strategy, SingleDeviceStrategy)
+        and trainer.accumulate_grad_batches == 1
         and trainer.precision == "32-true"
         and module.optimizer_cls in (torch.optim.AdamW, torch.optim.Adam, torch.optim.SGD)
         and all(isinstance(callback, _ONLOOKERS) for callback in others)

@@ -128,8 +128,9 @@ def test_a_smooth_series_does_not_outweigh_the_others_in_the_loss():
     smooth = np.sin(np.arange(600) / 4)
     values = np.column_stack([rough * [1, 1000], smooth, np.full(600, 0.1)])
     dataset = training([TimeSeries.from_values(values)], WindowShape(4, 2))
-    scales, spreads = dataset.loss_scales[0].numpy(), values.std(axis=0)
-    np.testing.assert_allclose(scales / scales[0], spreads / spreads[0], atol=1e-9)
+    loss, error = dataset.loss_scales[0].numpy(), dataset.error_scales[0].numpy()
+    np.testing.assert_array_equal(loss[[0, 1, 3]], error[[0, 1, 3]])
+    assert 2 < loss[2] / error[2] <= 4
     alone = training([TimeSeries.from_values(smooth)], WindowShape(4, 2))
     np.testing.assert_allclose(alone.loss_scales, alone.error_scales)
 

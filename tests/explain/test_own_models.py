@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.explain import ForecastExplainer
@@ -99,3 +100,15 @@ def test_every_mix_of_covariates_is_explained_with_a_shift(
     assert_adds_up(result, model.predict(3).values())
     expected = ["a", "b"] + past * ["p"] + future * ["f"] + static * ["size (a)", "size (b)"]
     assert list(result.by_variable()) == expected
+
+
+@pytest.mark.parametrize("model_class", MODELS)
+def test_gradients_taken_together_equal_those_taken_one_by_one(model_class, noise, barely_fit):
+    model = barely_fit(model_class, 12, 6, data=(noise(["y"]), None, noise(["x"], 320, seed=1)))
+    case = ForecastExplainer(model).cases(baseline="window_mean")[0]
+    assert case.function.batches_gradients
+    together = attribute(case, "integrated_gradients")
+    case.function.batches_gradients = False
+    apart = attribute(case, "integrated_gradients")
+    assert apart.abs().max() > 1e-3
+    torch.testing.assert_close(together, apart, atol=1e-6, rtol=0)

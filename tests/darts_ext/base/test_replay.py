@@ -118,6 +118,16 @@ def test_each_fit_records_its_own_step_and_keeps_none(tiny, wave, tapes):
     assert len(tapes) == 2 and model.model.replay is None
 
 
+def test_a_search_for_the_batch_size_leaves_no_recording_behind(tiny, wave, tapes, tmp_path):
+    trainer = {"accelerator": "cpu", "default_root_dir": tmp_path}
+    model = tiny(batch_size=16, pl_trainer_kwargs=trainer).fit(wave())
+    model.scale_batch_size(wave(), init_val=16, max_trials=1, update_model=False)
+    searched = len(tapes)
+    assert searched > 1 and model.model.replay is None
+    model.fit(wave())
+    assert len(tapes) == searched + 1
+
+
 def test_training_goes_on_where_recording_is_refused(tiny, wave, tapes, monkeypatch):
     def weights():
         return tiny(pl_trainer_kwargs={"accelerator": "cpu"}).fit(wave()).model.state_dict()

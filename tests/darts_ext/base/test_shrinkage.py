@@ -72,6 +72,15 @@ def test_training_without_validation_keeps_all_that_it_learns(tiny, walk):
     assert share(model.fit(walk[:60])) == 1
 
 
+def test_a_loss_that_aims_high_is_not_pulled_back_to_the_centre(tiny, walk):
+    class AimHigh(torch.nn.L1Loss):
+        def forward(self, forecast, truth):
+            return (truth - forecast) * (0.9 - (truth < forecast).double())
+
+    model = tiny(window=(12, 1), loss_fn=AimHigh(), n_epochs=4).fit(walk)
+    assert model.model.forecaster.shrinkage is None
+
+
 def test_covariate_effects_and_counts_are_never_shrunk(tiny, wave):
     driven = tiny().fit(wave(), past_covariates=wave(["flow"]))
     counts = tiny(likelihood=PoissonLikelihood()).fit(wave().map(lambda x: x.round()))
