@@ -29,22 +29,17 @@ class Forecaster(nn.Module):
 
     Where the covariates have a strong direct effect, it is taken out of the history before the
     linear path and added back over the horizon, so that yesterday's weather is not carried into
-    tomorrow's forecast. Without covariates the regression is a whole forecast by itself, and the
-    result is shrunk towards it.
-
-    `location` is the output's parameter that is the centre of the forecast, if there is one.
+    tomorrow's forecast. Without time-varying covariates the regression is a whole forecast by
+    itself, and the result is shrunk towards it.
     """
 
-    def __init__(
-        self, network: Network, layout: Layout, linear_path: bool, location: int | None
-    ) -> None:
+    def __init__(self, network: Network, layout: Layout, linear_path: bool) -> None:
         super().__init__()
         self.network, self.horizon = network, layout.horizon
         self.linear = LinearPath(layout.input_length, layout.horizon) if linear_path else None
-        self.effect = CovariateEffect(layout) if layout.past or layout.future else None
-        self.location = location
-        shrinks = self.linear and not self.effect and location is not None
-        self.shrinkage = Shrinkage() if shrinks else None
+        self.has_covariates = bool(layout.past or layout.future)
+        self.effect = CovariateEffect(layout) if self.has_covariates else None
+        self.shrinkage = Shrinkage()
 
     def adapt(self, sample: Examples, batches: Iterable[Examples]) -> None:
         """Solve the linear path from all `batches`, and the other fixed parts from a sample."""
@@ -59,8 +54,11 @@ class Forecaster(nn.Module):
                 truths.append((truth - effect) * weight)
             self.linear.solve(torch.cat(histories), torch.cat(truths))
 
-    def forward(self, inputs: Prepared, inspect: bool = False) -> Forecast:
-        """Return the first guess and the network's correction of it."""
+    def forward(self, inputs: Prepared, location: int | None, inspect: bool = False) -> Forecast:
+        """Return the first guess and the network's correction of it.
+
+        `location` is the output's parameter that is the centre of the forecast, if there is one.
+        """
         history, guess = self._without_effect(inputs)
         if self.linear:
             guess = guess + self.linear(history)
@@ -70,10 +68,10 @@ class Forecaster(nn.Module):
         network_input = NetworkInput(target, inputs.past, inputs.future, inputs.static)
         result = self.network(network_input, inspect)
         result.internals.linear = guess
-        if self.training or not (self.linear and self.shrinkage):
+        if self.training or self.has_covariates or location is None or not self.linear:
             return Forecast(guess, result, torch.zeros_like(guess))
         learnt = guess - history @ self.linear.start
-        departure = learnt + result.prediction[..., self.location]
+        departure = learnt + result.prediction[..., location]
         result.internals.linear = guess + self.shrinkage(learnt)
         return Forecast(guess + self.shrinkage(departure), result, departure)
 

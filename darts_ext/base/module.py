@@ -96,6 +96,8 @@ class ForecastModule(PLForecastingModule):
             future=self.preparation.future.features,
             static=self.preparation.static_features,
         )
+        network = network_class(layout, **network_params)
+        self.forecaster = Forecaster(network, layout, self.spec.linear_path)
         self.output: QuantileOutput | LikelihoodOutput | PointOutput
         if isinstance(self.likelihood, QuantileRegression):
             self.output = QuantileOutput(self.likelihood.quantiles, len(names))
@@ -103,8 +105,6 @@ class ForecastModule(PLForecastingModule):
             self.output = LikelihoodOutput(self.likelihood)
         else:
             self.output = PointOutput(copy.deepcopy(self.criterion))
-        network = network_class(layout, **network_params)
-        self.forecaster = Forecaster(network, layout, self.spec.linear_path, self.output.location)
         self._validated: list[Validated] = []
 
     def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
@@ -127,7 +127,7 @@ class ForecastModule(PLForecastingModule):
 
     def _run(self, x: PLModuleInput, inspect: bool = False) -> tuple[Tensor, Frame, Forecast]:
         prepared = self.preparation(x, self.dtype)
-        result = self.forecaster(prepared, inspect)
+        result = self.forecaster(prepared, self.output.location, inspect)
         parts = result.guess, result.network.prediction
         guess, correction = (from_rows(part, self.n_targets) for part in parts)
         return self.output(guess, correction), prepared.frame, result
@@ -204,16 +204,14 @@ class ForecastModule(PLForecastingModule):
         self.replay, self._replayable = None, is_replayable(self.trainer, self)
         if self.loss_weights is not None:
             self.loss_weights = self.loss_weights.to(self.device)
-        if self.forecaster.shrinkage:
-            self.forecaster.shrinkage.reset()
+        self.forecaster.shrinkage.reset()
 
     def on_train_end(self) -> None:
         self.replay = None  # It points at weights that are about to leave the GPU.
 
     def on_validation_epoch_start(self) -> None:
         self._validated = []
-        if self.forecaster.shrinkage:
-            self.forecaster.shrinkage.reset()
+        self.forecaster.shrinkage.reset()
 
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()

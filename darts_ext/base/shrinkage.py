@@ -26,5 +26,6 @@ class Shrinkage(nn.Module):
 
     def choose(self, errors: Tensor, departures: Tensor) -> None:
         """Set the share from whole forecasts' validation errors, and their departures."""
-        gain = 1 - errors.abs().sum() / (errors - departures).abs().sum()
-        self.share.copy_((gain / CLEAR_GAIN).nan_to_num(0.0).clamp(LEAST_SHARE, 1.0))
+        if departures.any():
+            gain = 1 - errors.abs().sum() / (errors - departures).abs().sum()
+            self.share.copy_((gain / CLEAR_GAIN).nan_to_num(0.0).clamp(LEAST_SHARE, 1.0))

@@ -19,12 +19,10 @@ class Validated(NamedTuple):
     in_loss: Tensor  # the same, over the unit of the loss
 
 
-def conclude(held: Validated, shrinkage: Shrinkage | None) -> tuple[Tensor, Tensor]:
-    """Choose any shrinkage, and return the MASE and the output that follow from it."""
-    output, error = held.output, held.error
-    if shrinkage:
-        weight = held.weight * held.in_loss
-        shrinkage.choose(error * weight, held.departure * weight)
-        change = shrinkage(held.departure)
-        output, error = output + change[..., None], error + change
-    return (error.abs() * held.in_errors * held.weight).sum() / held.weight.sum(), output
+def conclude(held: Validated, shrinkage: Shrinkage) -> tuple[Tensor, Tensor]:
+    """Choose the shrinkage, and return the MASE and the output that follow from it."""
+    weight = held.weight * held.in_loss
+    shrinkage.choose(held.error * weight, held.departure * weight)
+    change = shrinkage(held.departure)
+    errors = (held.error + change).abs() * held.in_errors * held.weight
+    return errors.sum() / held.weight.sum(), held.output + change[..., None]

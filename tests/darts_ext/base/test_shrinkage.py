@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torchmetrics
 from darts import TimeSeries
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood
 
@@ -78,10 +79,18 @@ def test_a_loss_that_aims_high_is_not_pulled_back_to_the_centre(tiny, walk):
             return (truth - forecast) * (0.9 - (truth < forecast).double())
 
     model = tiny(window=(12, 1), loss_fn=AimHigh(), n_epochs=4).fit(walk)
-    assert model.model.forecaster.shrinkage is None
+    assert share(model) == 1
 
 
-def test_covariate_effects_and_counts_are_never_shrunk(tiny, wave):
-    driven = tiny().fit(wave(), past_covariates=wave(["flow"]))
-    counts = tiny(likelihood=PoissonLikelihood()).fit(wave().map(lambda x: x.round()))
-    assert driven.model.forecaster.shrinkage is counts.model.forecaster.shrinkage is None
+def test_covariate_effects_and_counts_are_never_shrunk(tiny, walk):
+    driven = tiny().fit(walk, past_covariates=walk.map(lambda x: x % 1))
+    counts = tiny(likelihood=PoissonLikelihood()).fit(walk.map(lambda x: abs(x).round()))
+    assert share(driven) == share(counts) == 1
+
+
+def test_weights_load_into_a_model_with_another_loss(tiny, walk, tmp_path):
+    saved = tiny(loss_fn=torch.nn.L1Loss()).fit(walk)
+    saved.save(tmp_path / "model.pt")
+    model = tiny(loss_fn=torchmetrics.MeanAbsolutePercentageError())
+    model.load_weights(tmp_path / "model.pt")
+    assert share(model) == share(saved) < 1
