@@ -55,6 +55,15 @@ def choose_samples(
     return train, validation
 
 
+def separate_windows(validation: TorchTrainingDataset | None, horizon: int) -> float:
+    """Return how many forecasts fit end to end into the validation data; at least one."""
+    if not isinstance(validation, TrainingWindows):
+        return max(len(validation or ()) / horizon, 1.0)
+    length = validation.windows.shape.input
+    spans = sum((last - start - length) / horizon + 1 for _, start, last in validation.spans())
+    return float(min(spans, len(validation)))
+
+
 def sampling_pool(train: TorchTrainingDataset, batch_size: int) -> TorchTrainingDataset:
     """Thin millions of samples out, since every short round would shuffle them all."""
     if not isinstance(train, TrainingWindows):

@@ -163,6 +163,7 @@ class BaseModel(SavableModel):
             self.horizon_weights, self.component_weights, steps, module.spec.schema.target
         )
         module.guide = Guide.of(self.spurious, self.spurious_weight, module, train)
+        module.separate_windows = fitting.separate_windows(validation, steps)
         stops = fitting.restart_early_stopping(trainer)
         module.patience = training.PATIENCE if own_budget and not stops else None
         if survey:

@@ -57,6 +57,8 @@ class ForecastModule(PLForecastingModule):
         What keeps the coming `fit` off spurious inputs, if any are marked.
     patience
         The early stopping of the coming `fit`, if any.
+    separate_windows
+        How many forecasts fit end to end into the validation data of the coming `fit`.
     replay
         The recorded training step of the running `fit`, if any.
     seen_until
@@ -79,6 +81,7 @@ class ForecastModule(PLForecastingModule):
         self.loss_weights: Tensor | None = None
         self.guide: Guide | None = None
         self.patience: int | None = None
+        self.separate_windows = 1.0
         self.replay: Replay | None = None
         self.seen_until: pd.Timestamp | int | None = None
         self.resumed_epochs = 0
@@ -219,7 +222,8 @@ class ForecastModule(PLForecastingModule):
         self._validated.clear()
         if self.trainer.world_size > 1:
             parts = [self.all_gather(part).flatten(0, 1) for part in parts]
-        mase, output = conclude(held := Validated(*parts), self.forecaster.shrinkage)
+        held = Validated(*parts)
+        mase, output = conclude(held, self.forecaster.shrinkage, self.separate_windows)
         self.log("val_mase", mase, prog_bar=True, sync_dist=True)
         if isinstance(self.output, QuantileOutput) and not self.trainer.sanity_checking:
             self.output.calibrate(output, held.truth)

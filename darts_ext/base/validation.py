@@ -19,10 +19,10 @@ class Validated(NamedTuple):
     in_loss: Tensor  # the same, over the unit of the loss
 
 
-def conclude(held: Validated, shrinkage: Shrinkage) -> tuple[Tensor, Tensor]:
+def conclude(held: Validated, shrinkage: Shrinkage, separate: float) -> tuple[Tensor, Tensor]:
     """Choose the shrinkage, and return the MASE and the output that follow from it."""
     weight = held.weight * held.in_loss
-    shrinkage.choose(held.error * weight, held.departure * weight)
+    shrinkage.choose(held.error * weight, held.departure * weight, separate)
     change = shrinkage(held.departure)
     errors = (held.error + change).abs() * held.in_errors * held.weight
     return errors.sum() / held.weight.sum(), held.output + change[..., None]

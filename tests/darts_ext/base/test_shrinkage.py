@@ -20,10 +20,13 @@ def share(model):
     return model.model.forecaster.shrinkage.share
 
 
-@pytest.mark.parametrize(("gain", "kept"), [(-0.1, LEAST_SHARE), (0.025, 0.5), (0.3, 1.0)])
-def test_the_share_grows_with_the_gain_over_the_regression(gain, kept):
+@pytest.mark.parametrize(
+    ("gain", "windows", "kept"),
+    [(-0.1, 99, LEAST_SHARE), (0.025, 99, 0.5), (0.1, 99, 1.0), (0.1, 4, 0.8), (0.1, 1, 0.4)],
+)
+def test_the_share_grows_with_the_gain_and_the_evidence_for_it(gain, windows, kept):
     regression, shrinkage = torch.tensor([1.0, -3.0]), Shrinkage()
-    shrinkage.choose((1 - gain) * regression, -gain * regression)
+    shrinkage.choose((1 - gain) * regression, -gain * regression, windows)
     assert shrinkage.share.item() == pytest.approx(kept, abs=1e-4)
 
 
@@ -65,6 +68,11 @@ def test_validation_scores_and_calibrates_the_shrunk_forecast(tiny, walk):
     mase = np.abs(median - truth).mean() / scale
     assert model.trainer.callback_metrics["val_mase"].item() == pytest.approx(mase, rel=1e-4)
     assert [np.mean(truth < low), np.mean(truth > high)] == pytest.approx([0.1, 0.1], abs=0.004)
+
+
+def test_overlapping_validation_windows_count_once(tiny, walk):
+    model = tiny().fit(walk[:200], val_series=[walk[200:252], walk[300:320]])
+    assert model.model.separate_windows == 10 + 2
 
 
 def test_training_without_validation_keeps_all_that_it_learns(tiny, walk):
