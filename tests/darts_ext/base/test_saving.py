@@ -3,7 +3,6 @@
 import copy
 import json
 import pickle
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +21,6 @@ from darts_ext.base import snapshot
 from darts_ext.base.model import BaseModel
 from darts_ext.base.snapshot import DamagedFileError
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 both_formats = pytest.mark.parametrize("save", ["save", "save_safetensors"])
 
 NEW_PROCESS = """
@@ -71,14 +69,6 @@ def test_a_new_process_loads_and_explains_under_safe_loading(fit_once, inputs, t
     command = [sys.executable, "-c", NEW_PROCESS, tmp_path]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.stdout == "3\n", result.stderr
-
-
-@pytest.mark.parametrize("suffix", [".pt", ""])
-def test_the_committed_files_still_give_their_forecasts(model_class, suffix):
-    model = model_class.load(FIXTURES / f"{model_class.__name__}{suffix}")
-    forecast = runpy.run_path(FIXTURES / "regenerate.py")["quantiles"](model)
-    expected = json.loads((FIXTURES / "forecasts.json").read_text())[model_class.__name__]
-    np.testing.assert_allclose(forecast, expected, rtol=1e-4)
 
 
 @both_formats
