@@ -15,9 +15,9 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.utils.data.torch_datasets.utils import PLModuleInput, PLModuleOutput
 from darts.utils.historical_forecasts.utils import _convert_data_transformers
 
-from darts_ext.adapters.fitting import as_fitted
-from darts_ext.adapters.outputs import Output
-from darts_ext.adapters.quirks import private_copy
+from darts_ext.adapters.fitted.gradients import private_copy
+from darts_ext.adapters.fitted.in_training import as_fitted
+from darts_ext.adapters.fitted.quantity import Output
 
 _INTERVAL = 0.8
 _STEPS_PER_BATCH = 2**15

@@ -7,8 +7,8 @@ from darts.utils.likelihood_models.base import LikelihoodType
 from darts.utils.likelihood_models.torch import QuantileRegression, TorchLikelihood
 from torch import Tensor, tensor
 
-from darts_ext.adapters.schema import Many, values_of
-from darts_ext.adapters.windows import time_at
+from darts_ext.adapters.data.schema import Many, values_of
+from darts_ext.adapters.data.windows import time_at
 
 _CLOSED_FORM_MEDIAN = {
     LikelihoodType.Gaussian,

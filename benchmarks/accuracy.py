@@ -19,8 +19,8 @@ import pandas as pd
 
 from benchmarks.contestants import CONTESTANTS, Origins
 from benchmarks.data import Task, load
-from darts_ext.adapters.files import atomic_write
 from darts_ext.evaluation import NAIVE, Backtest, Forecasts, Truth
+from darts_ext.support.files import atomic_write
 
 SAMPLED_ORIGINS = 150
 UNSEEDED = {NAIVE, "ridge", "Chronos-2"}

@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.data import Task
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
-from darts_ext.adapters.windows import Windows, WindowShape
+from darts_ext.adapters.data.windows import Windows, WindowShape
 from darts_ext.base.model import BaseModel
 from darts_ext.evaluation import Forecasts, backtest
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput

@@ -14,7 +14,7 @@ from darts_ext import FusionTransformerModel, InterpretableTFTModel
 from darts_ext.base.model import BaseModel
 from darts_ext.evaluation import backtest
 from darts_ext.explain import DriftMonitor
-from darts_ext.explain.drift.calibration import Threshold
+from darts_ext.explain.drift.thresholds import Threshold
 
 MODELS = {"fusion": FusionTransformerModel, "tft": InterpretableTFTModel}
 DAY = 24

@@ -10,7 +10,7 @@ import pandas as pd
 from darts import TimeSeries
 from scipy.signal import lfilter
 
-from darts_ext.adapters.layout import Layout
+from darts_ext.adapters.fitted.flat_inputs import FlatInputs
 
 INPUT, HORIZON = 24, 6
 LENGTH, TRAIN_END = 8000, 7000
@@ -59,13 +59,15 @@ class Simulation:
             positions = rng.choice(positions, count, replace=False)
         return data["series"].time_index[np.unique(positions)]
 
-    def cells(self, layout: Layout) -> np.ndarray:
+    def cells(self, layout: FlatInputs) -> np.ndarray:
         """Return which input of each driver moves each horizon, ``(horizons, drivers)``."""
         index = pd.MultiIndex.from_arrays([layout.variable, layout.lag])
         wanted = [(name, step - self.delay) for step in range(HORIZON) for name in self.drivers]
         return index.get_indexer(wanted).reshape(HORIZON, -1)
 
-    def true_effects(self, layout: Layout, inputs: np.ndarray, baselines: np.ndarray) -> np.ndarray:
+    def true_effects(
+        self, layout: FlatInputs, inputs: np.ndarray, baselines: np.ndarray
+    ) -> np.ndarray:
         """Return the drivers' exact Shapley values from some baselines, ``(horizons, drivers)``."""
         cells = self.cells(layout)
         effects, orders = np.zeros(cells.shape), list(permutations(range(len(self.drivers))))

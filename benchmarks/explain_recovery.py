@@ -12,10 +12,10 @@ from darts import TimeSeries
 from torch import Tensor
 
 from darts_ext import FusionTransformerModel
-from darts_ext.adapters.layout import FUTURE
+from darts_ext.adapters.fitted.flat_inputs import FUTURE
 from darts_ext.datasets import SimulatedLoad, simulate_load
 from darts_ext.explain import ForecastExplainer
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods import attribute
 
 HELD_BACK = 120 * 24

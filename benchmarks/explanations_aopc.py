@@ -12,8 +12,8 @@ from joblib import Memory
 from benchmarks.data import TASKS, load
 from darts_ext import FusionTransformerModel
 from darts_ext.explain import Attribution, ForecastExplainer
-from darts_ext.explain.faithfulness import faithfulness
-from darts_ext.explain.rules import WITHHELD_BELOW, local_rules
+from darts_ext.explain.rules.local_rules import WITHHELD_BELOW, local_rules
+from darts_ext.explain.trust.faithfulness import faithfulness
 
 _METHODS = ("integrated_gradients", "occlusion", "shapley")
 _TASKS = ["bike", "NP", "machine_temperature"]

@@ -20,7 +20,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks.drivers import HORIZON, INPUT, NOISE, SIMULATIONS, TRAIN_END, Simulation
 from darts_ext import FusionTransformerModel
 from darts_ext.explain import ForecastExplainer, methods
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 
 _SUFFIXES = {"target": "target", "past_covariate": "pastcov", "future_covariate": "futcov"}
 _SHAP_BACKGROUND, _TFT_EPOCHS = 20, 12

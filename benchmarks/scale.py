@@ -17,7 +17,7 @@ from darts.models import TiDEModel
 
 from benchmarks.timing import median_seconds
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
-from darts_ext.base.progress import quiet_lightning
+from darts_ext.base.train.progress import quiet_lightning
 
 MODELS = (FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel, TiDEModel)
 WINDOW = (168, 24)

@@ -12,28 +12,28 @@ import numpy as np
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.typing import TimeSeriesLike
 
-from darts_ext.adapters.files import atomic_write
-from darts_ext.adapters.model_data import check_fitted
+from darts_ext.adapters.fitted.model_data import check_fitted
 from darts_ext.evaluation import Backtest
-from darts_ext.explain.attention import Attention, attention, has_attention
-from darts_ext.explain.attribution import Attribution
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.consensus import Consensus, consensus
-from darts_ext.explain.faithfulness import Faithfulness, faithfulness
+from darts_ext.explain.attribution.importance import Importance, importance
+from darts_ext.explain.attribution.values import Attribution
+from darts_ext.explain.attribution.what_if import WhatIf, what_if
+from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.request import Request, of_backtest, split_options
+from darts_ext.explain.cases.selection import Origins, Time, listed
+from darts_ext.explain.cases.sources import Sources
+from darts_ext.explain.health.checkup import run_checks
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.result import Health
-from darts_ext.explain.health.run import run_checks
-from darts_ext.explain.importance import Importance, importance
-from darts_ext.explain.internals import ModelInternals, internals
-from darts_ext.explain.naming import Labels, Naming, Units
+from darts_ext.explain.health.verdict import Health
+from darts_ext.explain.inside.attention import Attention, attention, has_attention
+from darts_ext.explain.inside.workings import ModelInternals, internals
 from darts_ext.explain.report import Report
 from darts_ext.explain.report.build import default_title, summarise_all
-from darts_ext.explain.request import Request, of_backtest, split_options
-from darts_ext.explain.rules import LocalRules, local_rules
-from darts_ext.explain.selection import Origins, Time, listed
-from darts_ext.explain.sources import Sources
-from darts_ext.explain.stability import Stability
-from darts_ext.explain.what_if import WhatIf, what_if
+from darts_ext.explain.rules.local_rules import LocalRules, local_rules
+from darts_ext.explain.trust.consensus import Consensus, consensus
+from darts_ext.explain.trust.faithfulness import Faithfulness, faithfulness
+from darts_ext.explain.trust.stability import Stability
+from darts_ext.explain.words.naming import Labels, Naming, Units
+from darts_ext.support.files import atomic_write
 
 # For what reads no baseline: this one needs no earlier history.
 _NO_BASELINE: dict[str, Any] = {"baseline": "window_mean"}

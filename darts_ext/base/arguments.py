@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from darts.utils.likelihood_models.torch import QuantileRegression
 
-from darts_ext.base import training
+from darts_ext.base.train import averaging
 
 DEFAULT_QUANTILES = [0.1, 0.5, 0.9]
 # The linear path's closed form takes time in the cube of the input length.
@@ -59,9 +59,9 @@ def module_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     arguments.pop("use_reversible_instance_norm", None)
     if not {"loss_fn", "likelihood"} & given.keys():
         arguments["likelihood"] = QuantileRegression(DEFAULT_QUANTILES)
-    optimizer = {"lr": training.LEARNING_RATE}
+    optimizer = {"lr": averaging.LEARNING_RATE}
     if arguments["optimizer_cls"] is torch.optim.AdamW:
-        optimizer["weight_decay"] = training.WEIGHT_DECAY
+        optimizer["weight_decay"] = averaging.WEIGHT_DECAY
     return arguments | {"optimizer_kwargs": optimizer | given.get("optimizer_kwargs", {})}
 
 

@@ -11,10 +11,8 @@ import pytorch_lightning as pl
 from darts.utils.data import TorchInferenceDataset, TorchTrainingDataset
 from darts.utils.serialization import add_safe_globals
 
-from darts_ext.adapters.datasets import TrainingWindows, collate
-from darts_ext.adapters.inference import InferenceWindows
-from darts_ext.base import fitting, training
-from darts_ext.base.adaptation import Survey, adapt
+from darts_ext.adapters.data.inference_set import InferenceWindows
+from darts_ext.adapters.data.training_set import TrainingWindows, collate
 from darts_ext.base.arguments import (
     check_forecast_size,
     check_known_ahead,
@@ -23,11 +21,13 @@ from darts_ext.base.arguments import (
     module_arguments,
     plain_values,
 )
-from darts_ext.base.guidance import DEFAULT_WEIGHT, Guide, Spurious, read_marks
+from darts_ext.base.guess.closed_form import Survey, adapt
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.predictor import PREDICT_ROWS, runner_for
-from darts_ext.base.saving import SavableModel
 from darts_ext.base.spec import Spec
+from darts_ext.base.storage.saving import SavableModel
+from darts_ext.base.train import averaging, plan
+from darts_ext.base.train.guidance import DEFAULT_WEIGHT, Guide, Spurious, read_marks
 from darts_ext.layers.network import Network
 
 
@@ -124,9 +124,9 @@ class BaseModel(SavableModel):
 
     # Training
 
-    fit = fitting.guarded(SavableModel.fit)
-    fit_from_dataset = fitting.guarded(SavableModel.fit_from_dataset)
-    lr_find = fitting.guarded(SavableModel.lr_find)
+    fit = plan.guarded(SavableModel.fit)
+    fit_from_dataset = plan.guarded(SavableModel.fit_from_dataset)
+    lr_find = plan.guarded(SavableModel.lr_find)
 
     def _setup_for_train(
         self,
@@ -141,21 +141,21 @@ class BaseModel(SavableModel):
         self._verify_train_dataset_type(train_dataset)
         loader = {"pin_memory": False, "collate_fn": collate, **(dataloader_kwargs or {})}
         whole = "sampler" in loader  # A sampler counts on every sample being there.
-        train, validation = fitting.choose_samples(train_dataset, val_dataset, not whole)
+        train, validation = plan.choose_samples(train_dataset, val_dataset, not whole)
         if not self._was_set("batch_size"):
-            size = training.default_batch_size(train[0].past_target.shape[1])
+            size = averaging.default_batch_size(train[0].past_target.shape[1])
             self.batch_size, self._automatic = size, self._automatic | {"batch_size": size}
         survey = None if self.model_created else Survey.of(train)
         if survey:
             self._spec = self._new_spec(survey).to_dict()
 
-        own_budget = trainer is None and fitting.has_own_budget(self, epochs)
+        own_budget = trainer is None and plan.has_own_budget(self, epochs)
         size = loader.get("batch_size", self.batch_size)
         batches = math.ceil(len(train) / size)
-        trainer = trainer or fitting.new_trainer(self, epochs, batches, bool(validation), verbose)
-        fitting.check_precision(trainer)
+        trainer = trainer or plan.new_trainer(self, epochs, batches, bool(validation), verbose)
+        plan.check_precision(trainer)
         if own_budget and not whole:
-            train = fitting.sampling_pool(train, size)
+            train = plan.sampling_pool(train, size)
         params = super()._setup_for_train(train, validation, trainer, dataloader_kwargs=loader)
 
         module, steps = params["model"], self.output_chunk_length
@@ -163,9 +163,9 @@ class BaseModel(SavableModel):
             self.horizon_weights, self.component_weights, steps, module.spec.schema.target
         )
         module.guide = Guide.of(self.spurious, self.spurious_weight, module, train)
-        module.separate_windows = fitting.separate_windows(validation, steps)
-        stops = fitting.restart_early_stopping(trainer)
-        module.patience = training.PATIENCE if own_budget and not stops else None
+        module.separate_windows = plan.separate_windows(validation, steps)
+        stops = plan.restart_early_stopping(trainer)
+        module.patience = averaging.PATIENCE if own_budget and not stops else None
         if survey:
             adapt(module, survey)
         module.train()
@@ -176,7 +176,7 @@ class BaseModel(SavableModel):
     ) -> None:
         checkpoint, self.load_ckpt_path = self.load_ckpt_path, None
         self._fit_called = True
-        with fitting.keeping_progress(self, model, trainer):
+        with plan.keeping_progress(self, model, trainer):
             for dataset in (datamodule.train_dataset, datamodule.val_dataset):
                 if isinstance(dataset, TrainingWindows):
                     model.note_seen(dataset.windows.series)
@@ -185,7 +185,7 @@ class BaseModel(SavableModel):
                     model.preparation.admit(datamodule.train_dataset.error_scales)
                 trainer.fit(model, datamodule=datamodule, ckpt_path=checkpoint)
             if load_best:
-                fitting.load_users_best(self, model, trainer)
+                plan.load_users_best(self, model, trainer)
 
     def _new_spec(self, survey: Survey) -> Spec:
         schema = survey.schema

@@ -18,20 +18,20 @@ from darts.utils.data.torch_datasets.utils import (
 from darts.utils.likelihood_models.torch import QuantileRegression
 from torch import Tensor
 
-from darts_ext.adapters.internals import Internals
+from darts_ext.adapters.data.rolling import roll_forward
+from darts_ext.adapters.data.schema import Many
+from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.adapters.likelihoods import point_forecast
-from darts_ext.adapters.rolling import roll_forward
-from darts_ext.adapters.schema import Many
-from darts_ext.base import training
-from darts_ext.base.forecaster import Forecast, Forecaster
-from darts_ext.base.guidance import Guide
-from darts_ext.base.outputs import LikelihoodOutput, PointOutput
-from darts_ext.base.preparation import Frame, Preparation, from_rows, to_rows
-from darts_ext.base.progress import Progress
-from darts_ext.base.quantiles import QuantileOutput
-from darts_ext.base.replay import Replay, is_replayable
+from darts_ext.base.guess.forecaster import Forecast, Forecaster
+from darts_ext.base.heads.parametric import LikelihoodOutput, PointOutput
+from darts_ext.base.heads.quantiles import QuantileOutput
+from darts_ext.base.inputs.preparation import Frame, Preparation, from_rows, to_rows
 from darts_ext.base.spec import Spec
-from darts_ext.base.validation import Validated, conclude
+from darts_ext.base.train import averaging
+from darts_ext.base.train.cuda_graph import Replay, is_replayable
+from darts_ext.base.train.guidance import Guide
+from darts_ext.base.train.progress import Progress
+from darts_ext.base.train.validation import Validated, conclude
 from darts_ext.layers.network import Layout, Network
 
 DRAWS_AT_ONCE = 2**20
@@ -202,7 +202,7 @@ class ForecastModule(PLForecastingModule):
 
     def on_train_start(self) -> None:
         # Logging takes a tenth of a small step, so it is thinned where only our bar reads it.
-        own = all(isinstance(c, training.BestAverage | Progress) for c in self.trainer.callbacks)
+        own = all(isinstance(c, averaging.BestAverage | Progress) for c in self.trainer.callbacks)
         self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
         self.replay, self._replayable = None, is_replayable(self.trainer, self)
         if self.loss_weights is not None:
@@ -229,7 +229,7 @@ class ForecastModule(PLForecastingModule):
             self.output.calibrate(output, held.truth)
 
     def configure_callbacks(self) -> list[pl.Callback]:
-        return [training.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []
+        return [averaging.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []
 
     def configure_optimizers(self) -> Any:
         chosen = self.optimizer_kwargs
@@ -240,7 +240,7 @@ class ForecastModule(PLForecastingModule):
         self.optimizer_kwargs = chosen
         if self.lr_scheduler_cls is not None:
             return optimizer
-        schedule = training.WarmUpCosine(optimizer, self.trainer.estimated_stepping_batches)
+        schedule = averaging.WarmUpCosine(optimizer, self.trainer.estimated_stepping_batches)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def configure_gradient_clipping(
@@ -249,7 +249,7 @@ class ForecastModule(PLForecastingModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        limit = training.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
+        limit = averaging.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
         self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:

@@ -8,9 +8,9 @@ import pytorch_lightning as pl
 import torch
 from tqdm.auto import tqdm
 
-from darts_ext.adapters.inference import InferenceWindows
-from darts_ext.base.fitting import trainer_settings
+from darts_ext.adapters.data.inference_set import InferenceWindows
 from darts_ext.base.module import ForecastModule
+from darts_ext.base.train.plan import trainer_settings
 
 if TYPE_CHECKING:
     from darts_ext.base.model import BaseModel

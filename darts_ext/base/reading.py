@@ -12,17 +12,17 @@ from darts.models.forecasting.torch_forecasting_model import MixedCovariatesTorc
 from darts.utils.ts_utils import series2seq
 from torch import Tensor
 
-from darts_ext.adapters.datasets import TrainingWindows, training_origins
-from darts_ext.adapters.encoders import named_encoders
-from darts_ext.adapters.inference import InferenceWindows
+from darts_ext.adapters.data.inference_set import InferenceWindows
+from darts_ext.adapters.data.named_encoders import named_encoders
+from darts_ext.adapters.data.schema import Many, Schema, values_of
+from darts_ext.adapters.data.season import season_length as infer_season_length
+from darts_ext.adapters.data.spikes import hide_spikes
+from darts_ext.adapters.data.training_set import TrainingWindows, training_origins
+from darts_ext.adapters.data.windows import Windows, WindowShape
+from darts_ext.adapters.fitted.model_data import as_list
 from darts_ext.adapters.likelihoods import check_support
-from darts_ext.adapters.model_data import as_list
-from darts_ext.adapters.schema import Many, Schema, values_of
-from darts_ext.adapters.season import season_length as infer_season_length
-from darts_ext.adapters.spikes import hide_spikes
-from darts_ext.adapters.windows import Windows, WindowShape
 from darts_ext.base.arguments import check_forecast_size, check_known_ahead, check_sizes
-from darts_ext.base.preparation import FAR_QUIETER
+from darts_ext.base.inputs.preparation import FAR_QUIETER
 from darts_ext.encoders import as_custom_encoders
 
 

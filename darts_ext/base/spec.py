@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.data.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from darts_ext.adapters.backtesting import Forecasts
-from darts_ext.adapters.plotting import ACTUAL, MUTED, PALETTE, label, new_figure, time_axis
 from darts_ext.evaluation.truth import Truth
+from darts_ext.support.plotting import ACTUAL, MUTED, PALETTE, label, new_figure, time_axis
 
 _MAX_BARS = 12
 

@@ -11,9 +11,9 @@ from darts.models.forecasting.forecasting_model import ForecastingModel
 from darts.typing import TimeSeriesLike
 from darts.utils.ts_utils import series2seq
 
-from darts_ext.adapters import season
 from darts_ext.adapters.backtesting import HistoricalForecasts, needs_retraining, unwrapped
-from darts_ext.adapters.windows import time_at
+from darts_ext.adapters.data import season
+from darts_ext.adapters.data.windows import time_at
 from darts_ext.evaluation.result import NAIVE, Backtest
 from darts_ext.evaluation.truth import Truth
 

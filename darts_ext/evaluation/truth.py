@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
-from darts_ext.adapters.season import naive_error
+from darts_ext.adapters.data.season import naive_error
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Export to ONNX. It needs the `onnx` extra."""
 
-from darts_ext.extras import needs_extra
+from darts_ext.support.extras import needs_extra
 
 with needs_extra("onnx"):
     from darts_ext.export.file import to_onnx

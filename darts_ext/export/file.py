@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import onnx
 from onnxruntime import InferenceSession
 
-from darts_ext.adapters.files import atomic_write
-from darts_ext.adapters.model_data import check_fitted
+from darts_ext.adapters.fitted.model_data import check_fitted
 from darts_ext.export.graph import finish, trace
 from darts_ext.export.metadata import Metadata
 from darts_ext.export.precision import PRECISIONS
+from darts_ext.support.files import atomic_write
 
 if TYPE_CHECKING:
     from darts_ext.base.model import BaseModel

@@ -8,7 +8,7 @@ from darts.utils.onnx.inference import OnnxModelSpec
 from darts.utils.ts_utils import series2seq
 from onnxruntime import InferenceSession
 
-from darts_ext.adapters.windows import Windows, WindowShape
+from darts_ext.adapters.data.windows import Windows, WindowShape
 from darts_ext.export.metadata import Metadata
 
 DTYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}

@@ -8,7 +8,7 @@ import onnx
 from darts.utils.onnx.inference import ONNX_SPEC_METADATA_KEY, OnnxModelSpec
 from onnxruntime import InferenceSession
 
-from darts_ext.adapters.schema import Schema
+from darts_ext.adapters.data.schema import Schema
 from darts_ext.base.module import ForecastModule
 
 KEY = "darts_ext"

@@ -8,7 +8,7 @@ from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 from torch.nn import functional
 
-from darts_ext.adapters.internals import Internals
+from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.fusion.convolutions import MultiScaleConvolution
 from darts_ext.fusion.frequencies import FrequencyTokens
 from darts_ext.layers.decoder import StepDecoder

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from darts_ext.adapters.internals import Internals
+from darts_ext.adapters.fitted.internals import Internals
 
 Variable = tuple[str, str]  # kind and name
 

@@ -35,7 +35,7 @@ def feed_forward(in_size: int, hidden_size: int, out_size: int) -> nn.Sequential
     )
 
 
-class Attention(nn.Module):
+class MultiHeadAttention(nn.Module):
     """Multi-head attention."""
 
     def __init__(self, size: int, heads: int) -> None:
@@ -54,12 +54,12 @@ class Attention(nn.Module):
 
 
 class Layer(nn.Module):
-    """Attention, then a feed-forward layer, each normalised before and skipped round."""
+    """MultiHeadAttention, then a feed-forward layer, each normalised before and skipped round."""
 
     def __init__(self, size: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.attention_norm, self.feed_forward_norm = nn.LayerNorm(size), nn.LayerNorm(size)
-        self.attention = Attention(size, heads)
+        self.attention = MultiHeadAttention(size, heads)
         self.feed_forward = feed_forward(size, 2 * size, size)
         self.dropout = MonteCarloDropout(dropout)
 

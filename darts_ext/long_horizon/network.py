@@ -3,7 +3,7 @@
 from darts.utils.torch import MonteCarloDropout
 from torch import Tensor, nn
 
-from darts_ext.adapters.internals import Internals
+from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.layers.decoder import StepDecoder
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 from darts_ext.layers.patches import Patches, Unpatch

@@ -11,7 +11,7 @@ from typing import Any
 import litserve
 from fastapi.exceptions import RequestValidationError
 
-from darts_ext.adapters.model_data import check_fitted
+from darts_ext.adapters.fitted.model_data import check_fitted
 from darts_ext.base.model import BaseModel
 from darts_ext.serving.apis import ExplainAPI, ForecastAPI
 from darts_ext.serving.replies import refuse_malformed

@@ -6,12 +6,12 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from darts.typing import TimeSeriesLike
 from darts.utils.utils import n_steps_between
 
-from darts_ext.adapters.model_data import ModelData, season_of
-from darts_ext.explain.drift.calibration import Reference
-from darts_ext.explain.drift.result import Drift
+from darts_ext.adapters.fitted.model_data import ModelData, season_of
+from darts_ext.explain.cases.origins import times_at, usable_positions
+from darts_ext.explain.drift.alarms import Drift
 from darts_ext.explain.drift.signals import read_signals
+from darts_ext.explain.drift.thresholds import Reference
 from darts_ext.explain.explainer import ForecastExplainer
-from darts_ext.explain.origins import times_at, usable_positions
 
 _CHECKS_PER_INPUT = 8
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from darts_ext.adapters.inspection import is_inspectable, read_internals
-from darts_ext.adapters.layout import TARGET, Layout, unique_labels
-from darts_ext.explain.case import Case
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.durations import TimeUnits
+from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs, unique_labels
+from darts_ext.adapters.fitted.stock_tft import is_inspectable, read_internals
+from darts_ext.explain.cases.case import Case
+from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.words.durations import TimeUnits
 
 _TARGET_PARTS = 4
 _MOST_WINDOWS = 32
@@ -90,7 +90,7 @@ def _internals(batch: list[Case], units: TimeUnits) -> Families:
     return families
 
 
-def _parts(layout: Layout, units: TimeUnits) -> tuple[np.ndarray, list[str]]:
+def _parts(layout: FlatInputs, units: TimeUnits) -> tuple[np.ndarray, list[str]]:
     """Group the inputs by variable, and each target by quarter of the window; name the groups."""
     length = -(-layout.shape.input // _TARGET_PARTS)
     quarter = np.where(layout.kind == TARGET, (-1 - layout.lag) // length, 0)

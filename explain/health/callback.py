@@ -6,10 +6,10 @@ from typing import Self
 import pytorch_lightning as pl
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 
-from darts_ext.adapters.fitting import add_callback, as_fitted, data_in_use
+from darts_ext.adapters.fitted.in_training import add_callback, as_fitted, data_in_use
+from darts_ext.explain.health.checkup import DATA_CHECKS, run_checks
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.result import Finding, Health
-from darts_ext.explain.health.run import DATA_CHECKS, run_checks
+from darts_ext.explain.health.verdict import Finding, Health
 
 
 class HealthCallback(pl.Callback):

@@ -7,10 +7,10 @@ import pandas as pd
 from darts import TimeSeries
 from scipy import fft
 
-from darts_ext.adapters.layout import FUTURE, PAST, TARGET
-from darts_ext.explain.durations import TimeUnits
+from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.result import Finding, NotApplicable
+from darts_ext.explain.health.verdict import Finding, NotApplicable
+from darts_ext.explain.words.durations import TimeUnits
 
 _LEAK = 0.95
 _FEWEST_PAIRS = 40

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from darts_ext.adapters.internals import Internals
-from darts_ext.adapters.layout import TARGET
-from darts_ext.adapters.model_data import ModelData, season_of, window_shape
+from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.adapters.fitted.internals import Internals
+from darts_ext.adapters.fitted.model_data import ModelData, season_of, window_shape
 from darts_ext.evaluation import Backtest, Forecasts, Truth
 from darts_ext.evaluation.run import seen_until
-from darts_ext.explain.case import Case
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.health.result import NotApplicable
+from darts_ext.explain.cases.case import Case
+from darts_ext.explain.cases.origins import times_at, usable_positions
+from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.health.verdict import NotApplicable
+from darts_ext.explain.inside.looks import has_internals, look_inside
 from darts_ext.explain.methods import attribute
-from darts_ext.explain.origins import times_at, usable_positions
-from darts_ext.explain.probing import has_internals, look_inside
 
 if TYPE_CHECKING:
     from darts_ext.explain.explainer import ForecastExplainer

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from darts.utils.utils import n_steps_between
 
-from darts_ext.adapters.layout import TARGET
-from darts_ext.adapters.windows import time_at
+from darts_ext.adapters.data.windows import time_at
+from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.evaluation import NAIVE
 from darts_ext.evaluation.metrics import mean
-from darts_ext.explain.durations import TimeUnits
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.result import Finding, NotApplicable
+from darts_ext.explain.health.verdict import Finding, NotApplicable
+from darts_ext.explain.words.durations import TimeUnits
 
 _PILED = 0.8
 _TIED, _TIED_EXCESS = 0.5, 3.0

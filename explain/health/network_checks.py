@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.result import Finding, NotApplicable
+from darts_ext.explain.health.verdict import Finding, NotApplicable
 
 _COLLAPSED = 0.95
 _DEAD = 0.05  # of an even share

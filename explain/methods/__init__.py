@@ -14,7 +14,7 @@ from typing import Any
 
 from torch import Tensor
 
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 
 
 def names() -> list[str]:

@@ -11,7 +11,7 @@ import torch
 from captum.attr import IntegratedGradients
 from torch import Tensor
 
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 
 _MOST_GRADIENTS = 2**22  # numbers held at once
 _SMALL_PASS = 64  # rows; below it, a backward pass is mostly overhead

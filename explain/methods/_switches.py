@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods._groups import Groups, differs
 
 

@@ -5,8 +5,8 @@ import warnings
 import torch
 from torch import Tensor
 
-from darts_ext.adapters.layout import TARGET
-from darts_ext.explain.case import Case
+from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods._groups import Groups, differs
 from darts_ext.explain.methods._lines import errors, integrate
 from darts_ext.explain.methods._switches import switch_halfway

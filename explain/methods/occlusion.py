@@ -7,7 +7,7 @@ import torch
 from captum.attr import FeatureAblation
 from torch import Tensor
 
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods._groups import Groups, blend, differs
 
 # Captum adds each result to a table of all groups, so the cost is quadratic in their number.

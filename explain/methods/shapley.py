@@ -7,7 +7,7 @@ import torch
 from captum.attr import ShapleyValueSampling
 from torch import Tensor
 
-from darts_ext.explain.case import Case
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods._groups import Groups, blend, differs
 
 _MOST_GROUPS = 2048  # Captum's time is quadratic in their number

@@ -3,7 +3,7 @@
 `build` computes a `Report`; `page` draws it, and `findings` turns it into JSON.
 """
 
-from darts_ext.explain.report.result import Report
+from darts_ext.explain.report.document import Report
 from darts_ext.explain.report.summary import Summary
 
 __all__ = ["Report", "Summary"]

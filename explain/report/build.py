@@ -7,14 +7,14 @@ import numpy as np
 from darts import TimeSeries
 from tqdm.auto import tqdm
 
-from darts_ext.explain.attribution import Attribution
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.naming import Labels, Naming, Units
+from darts_ext.explain.attribution.values import Attribution
+from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.selection import listed
 from darts_ext.explain.report.details import Details, examine
 from darts_ext.explain.report.drivers import Variables
 from darts_ext.explain.report.measurements import Measurements, measure
 from darts_ext.explain.report.summary import Summary, summarise
-from darts_ext.explain.selection import listed
+from darts_ext.explain.words.naming import Labels, Naming, Units
 
 MOST_FORECASTS, MOST_DETAILS = 5000, 10
 _METHODS = ("integrated_gradients", "shapley")  # those that add up; occlusion checks them

@@ -3,15 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from darts_ext.explain.attention import Attention, attention, has_attention
-from darts_ext.explain.attribution import Attribution
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.consensus import Consensus, consensus
-from darts_ext.explain.faithfulness import Faithfulness, faithfulness
-from darts_ext.explain.internals import ModelInternals, internals
-from darts_ext.explain.naming import Naming
-from darts_ext.explain.probing import has_internals
-from darts_ext.explain.rules import LocalRules, local_rules
+from darts_ext.explain.attribution.values import Attribution
+from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.inside.attention import Attention, attention, has_attention
+from darts_ext.explain.inside.looks import has_internals
+from darts_ext.explain.inside.workings import ModelInternals, internals
+from darts_ext.explain.rules.local_rules import LocalRules, local_rules
+from darts_ext.explain.trust.consensus import Consensus, consensus
+from darts_ext.explain.trust.faithfulness import Faithfulness, faithfulness
+from darts_ext.explain.words.naming import Naming
 
 MISLEADING_BELOW = 0.3  # Spearman's correlation with the measured effects
 

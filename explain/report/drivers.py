@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from darts_ext.adapters.layout import FUTURE, STATIC, TARGET, Layout
-from darts_ext.explain.amounts import Amounts
-from darts_ext.explain.cases import Cases
-from darts_ext.explain.durations import TimeUnits
-from darts_ext.explain.naming import Naming
+from darts_ext.adapters.fitted.flat_inputs import FUTURE, STATIC, TARGET, FlatInputs
+from darts_ext.explain.cases.planned import Cases
 from darts_ext.explain.report.wording import percent, plain_name
-from darts_ext.explain.segments import FORECAST_PERIOD, Segment, name_segments
+from darts_ext.explain.words.amounts import Amounts
+from darts_ext.explain.words.durations import TimeUnits
+from darts_ext.explain.words.naming import Naming
+from darts_ext.explain.words.segments import FORECAST_PERIOD, Segment, name_segments
 
 HISTORY = "recent history"
 
@@ -53,7 +53,7 @@ class Contrast:
     baseline: str
 
 
-def group_inputs(layout: Layout) -> tuple[np.ndarray, list[str]]:
+def group_inputs(layout: FlatInputs) -> tuple[np.ndarray, list[str]]:
     """Return the driver of each input, as a position in a list of names.
 
     A model reads a future covariate's past to discount what the target's history already holds:

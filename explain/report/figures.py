@@ -10,8 +10,11 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from darts_ext.adapters.layout import STATIC, TARGET
-from darts_ext.adapters.plotting import (
+from darts_ext.adapters.fitted.flat_inputs import STATIC, TARGET
+from darts_ext.explain.report.drivers import Driver
+from darts_ext.explain.report.wording import plain_name
+from darts_ext.explain.words.amounts import Amounts
+from darts_ext.support.plotting import (
     ACTUAL,
     DIVERGING,
     FORECAST,
@@ -22,9 +25,6 @@ from darts_ext.adapters.plotting import (
     new_figure,
     time_axis,
 )
-from darts_ext.explain.amounts import Amounts
-from darts_ext.explain.report.drivers import Driver
-from darts_ext.explain.report.wording import plain_name
 
 _BASELINE = {"color": "#777777", "linestyle": "--", "linewidth": 1.1, "zorder": 1.5}
 _LEGEND = {"frameon": False, "fontsize": 9, "columnspacing": 1, "handlelength": 1.4}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from darts_ext.explain.probing import FORECAST
+from darts_ext.explain.inside.looks import FORECAST
 from darts_ext.explain.report.details import Details
 from darts_ext.explain.report.summary import Summary
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from darts_ext.adapters.layout import TARGET
-from darts_ext.adapters.outputs import WIDTH, Output
-from darts_ext.explain.case import Case
+from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.adapters.fitted.quantity import WIDTH, Output
+from darts_ext.explain.cases.case import Case
 from darts_ext.explain.methods._groups import blend
 
 

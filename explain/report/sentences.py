@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.confidence import Confidence
 from darts_ext.explain.report.drivers import Contrast, Driver
+from darts_ext.explain.words.amounts import Amounts
 
 _OPENINGS = {
     "narrow": "The model expects {name} to {be} {forecast}, {comparison}.",

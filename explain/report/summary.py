@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from darts_ext.adapters.layout import TARGET
-from darts_ext.explain.amounts import Amounts
-from darts_ext.explain.attribution import Attribution
+from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.explain.attribution.values import Attribution
 from darts_ext.explain.report import figures, sentences
 from darts_ext.explain.report.confidence import Confidence, judge, main_drivers
 from darts_ext.explain.report.details import Details
@@ -16,6 +15,7 @@ from darts_ext.explain.report.drivers import Driver, Variables
 from darts_ext.explain.report.measurements import Measurements
 from darts_ext.explain.report.sentences import Reference
 from darts_ext.explain.report.wording import cycle, moment, period
+from darts_ext.explain.words.amounts import Amounts
 
 _NEGLIGIBLE = 0.01  # of the range of the target's own values
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from darts_ext.explain.amounts import Amounts
-from darts_ext.explain.durations import TimeUnits
+from darts_ext.explain.words.amounts import Amounts
+from darts_ext.explain.words.durations import TimeUnits
 
 _ENCODED = re.compile(r"darts_enc_[pf]c_(?:(?:cyc|dta)_(?P<field>.+?)(?:_sin|_cos)?|pos_relative)")
 _FIELDS = {

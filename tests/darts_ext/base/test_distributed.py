@@ -16,14 +16,14 @@ import numpy as np
 from darts import TimeSeries
 
 import darts_ext
-from darts_ext.base import training
+from darts_ext.base.train import averaging
 
 
 def main(strategy):
-    training.default_budget = lambda *_, **__: {
+    averaging.default_budget = lambda *_, **__: {
         "max_epochs": 30, "limit_train_batches": 2, "check_val_every_n_epoch": 1
     }
-    training.PATIENCE = training.PATIENT_STEPS = 1
+    averaging.PATIENCE = averaging.PATIENT_STEPS = 1
     rng = np.random.default_rng(0)
     panel = [TimeSeries.from_values(100 * size + rng.normal(size=300)) for size in range(5)]
     future = [TimeSeries.from_values(rng.normal(size=310))] * 5

@@ -10,8 +10,8 @@ from darts import TimeSeries
 from darts_ext import FusionTransformerModel, InterpretableTFTModel
 from darts_ext.datasets import simulate_load
 from darts_ext.explain import ForecastExplainer
+from darts_ext.explain.health.checkup import CHECKS
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.run import CHECKS
 
 DATA = simulate_load(days=105, regions=1)
 LOAD, WEATHER = DATA.load[0], DATA.covariates[0][: len(DATA.load[0])]
@@ -122,7 +122,7 @@ def test_covariates_are_not_vouched_for_without_any_training_data(formula_model)
     assert "none of the training period" in health.skipped["constant_covariate"]
 
 
-@pytest.mark.filterwarnings("error::darts_ext.explain.baselines.NoHistoryWarning")
+@pytest.mark.filterwarnings("error::darts_ext.explain.cases.baselines.NoHistoryWarning")
 def test_the_checks_do_not_warn_of_origins_that_they_chose_themselves(formula_model):
     model = formula_model(average, 24, 6, data=(LOAD[:50],))
     assert "recency" in ForecastExplainer(model).health().passed

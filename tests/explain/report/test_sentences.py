@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from darts_ext.explain import ForecastExplainer
-from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report import sentences
 from darts_ext.explain.report.confidence import Confidence
+from darts_ext.explain.words.amounts import Amounts
 
 
 def summary_of(explainer, *data, **options):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_ext.explain.amounts import Amounts
 from darts_ext.explain.report.wording import moment, period, plain_name
+from darts_ext.explain.words.amounts import Amounts
 
 
 def read(text):

@@ -18,9 +18,12 @@ DATA = runpy.run_path(FILES.parent / "format_1.py")
 CHECKSUM = "c0b921a661d27f22437e6ae1905be1b07265a6bd12c74d06a26cbce280471b38"
 FIRST = json.loads((FILES / "forecasts.json").read_text())
 MORE = json.loads((FILES / "more_forecasts.json").read_text())
-SAVED = dict.fromkeys(FIRST, "hours") | dict(
-    shops="shops", shrunk="pair", gaussian="pair", point="pair"
-)
+SAVED = dict.fromkeys(FIRST, "hours") | {
+    "shops": "shops",
+    "shrunk": "pair",
+    "gaussian": "pair",
+    "point": "pair",
+}
 
 
 def check_whole_job(model, data, expected, folder):

@@ -1,0 +1,1 @@
+"""From TimeSeries to batches of windows."""

@@ -1,0 +1,1 @@
+"""Any fitted Darts model as a function of flat, named inputs."""

@@ -1,0 +1,67 @@
+"""Reading a network's inner workings, from this package's models and from Darts' TFT."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from darts.models.forecasting.tft_model import _TFTModule
+from darts.utils.data.torch_datasets.utils import PLModuleInput
+from torch import nn
+
+from darts_ext.adapters.fitted.internals import Inspectable, Internals
+
+
+def is_inspectable(module: nn.Module) -> bool:
+    """Return whether `read_internals` can read a Lightning module."""
+    return isinstance(module, Inspectable | _TFTModule)
+
+
+@torch.no_grad()
+def read_internals(
+    module: nn.Module, x_in: PLModuleInput, names: Mapping[str, Sequence[str]]
+) -> Internals:
+    """Run one forward pass and return what the network did.
+
+    Parameters
+    ----------
+    module
+        A Lightning module in eval mode, for which `is_inspectable` holds.
+    x_in
+        A batch of windows.
+    names
+        The column names of each kind of input, as in `FlatInputs.names`.
+    """
+    if isinstance(module, Inspectable):
+        return module.internals(x_in)
+    return _darts_tft(module, x_in, names)
+
+
+def _darts_tft(
+    module: _TFTModule, x_in: PLModuleInput, names: Mapping[str, Sequence[str]]
+) -> Internals:
+    module(x_in)  # leaves its weights in attributes
+
+    def rows(weights: torch.Tensor) -> torch.Tensor:
+        """Darts forecasts all components in one row, so they share its weights."""
+        return weights.repeat_interleave(module.n_targets, dim=0)
+
+    def variable(key: str) -> tuple[str, str]:
+        kind, position = key.rsplit("_", 1)  # such as "past_covariate_0"
+        known = names.get(kind, ())
+        is_given = int(position) < len(known)
+        return (kind, known[int(position)]) if is_given else ("derived", "relative index")
+
+    steps = torch.arange(module.input_chunk_length + module.output_chunk_length)
+    internals = Internals(
+        attention=[rows(module._attn_out_weights.transpose(1, 2))],
+        token_spans=torch.stack([steps, steps + 1], dim=1),
+        queries_are_horizons=True,
+    )
+    for part, weights, keys in (
+        ("past", module._encoder_sparse_weights, module.encoder_variables),
+        ("future", module._decoder_sparse_weights, module.decoder_variables),
+        ("static", module._static_covariate_var, module.static_variables),
+    ):
+        if keys:
+            internals.selection[part] = rows(weights.reshape(len(weights), -1, len(keys)))
+            internals.selection_variables[part] = [variable(key) for key in keys]
+    return internals

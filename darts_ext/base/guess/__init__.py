@@ -1,0 +1,1 @@
+"""The first guess that a network corrects."""

@@ -1,0 +1,1 @@
+"""From a network's output to a forecast in the user's units."""

@@ -1,0 +1,1 @@
+"""The two file formats and their migrations."""

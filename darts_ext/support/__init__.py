@@ -1,0 +1,1 @@
+"""Files, plotting and optional extras: the bottom layer."""

@@ -1,0 +1,1 @@
+"""Attributions, and the results that are made from them."""

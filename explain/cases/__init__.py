@@ -1,0 +1,1 @@
+"""Which forecast is explained, and what it is compared with."""

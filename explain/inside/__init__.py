@@ -1,0 +1,1 @@
+"""A network's attention, gates and selection weights."""

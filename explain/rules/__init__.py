@@ -1,0 +1,1 @@
+"""Plain rules that describe a model near one forecast."""

@@ -1,0 +1,1 @@
+"""Measures of whether an explanation is true."""

@@ -1,0 +1,1 @@
+"""Amounts, durations and names in a reader's words."""

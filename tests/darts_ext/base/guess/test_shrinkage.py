@@ -1,0 +1,104 @@
+"""Falling back towards the ridge regression where training gains little."""
+
+import numpy as np
+import pytest
+import torch
+import torchmetrics
+from darts import TimeSeries
+from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood
+
+from darts_ext.base.guess.shrinkage import LEAST_SHARE, Shrinkage
+
+
+@pytest.fixture(scope="module")
+def walk():
+    """A random walk, on which no network can beat a linear map."""
+    return TimeSeries.from_values(np.random.default_rng(0).normal(size=1200).cumsum())
+
+
+def share(model):
+    return model.model.forecaster.shrinkage.share
+
+
+@pytest.mark.parametrize(
+    ("gain", "windows", "kept"),
+    [(-0.1, 99, LEAST_SHARE), (0.025, 99, 0.5), (0.1, 99, 1.0), (0.1, 4, 0.8), (0.1, 1, 0.4)],
+)
+def test_the_share_grows_with_the_gain_and_the_evidence_for_it(gain, windows, kept):
+    regression, shrinkage = torch.tensor([1.0, -3.0]), Shrinkage()
+    shrinkage.choose((1 - gain) * regression, -gain * regression, windows)
+    assert shrinkage.share.item() == pytest.approx(kept, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "output", [{}, {"loss_fn": torch.nn.L1Loss()}, {"likelihood": GaussianLikelihood()}]
+)
+def test_a_useless_network_is_mostly_taken_back(tiny, model_class, walk, output):
+    model = tiny(model_class, **output).fit(walk)
+    regression = tiny(model_class, optimizer_kwargs={"lr": 0.0}, **output).fit(walk)
+    assert share(model) == LEAST_SHARE
+    shrunk = model.predict(4).values()
+    share(model).fill_(1.0)
+    whole = model.predict(4).values()
+    share(regression).fill_(0.0)
+    start = regression.predict(4).values()
+    assert np.abs(whole - start).max() > 1e-2
+    np.testing.assert_allclose(shrunk - start, LEAST_SHARE * (whole - start), atol=1e-4)
+
+
+def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
+    values = [0.3]
+    for _ in range(1200):
+        values.append(3.9 * values[-1] * (1 - values[-1]))
+    model = tiny(window=(8, 1), n_epochs=15).fit(TimeSeries.from_values(np.array(values)))
+    assert share(model) == 1
+
+
+def test_validation_scores_and_calibrates_the_shrunk_forecast(tiny, walk):
+    train, held = walk[:800], walk[800:]
+    model = tiny(window=(12, 1), optimizer_kwargs={"lr": 0.1}).fit(train, val_series=held)
+    assert share(model) < 1
+    low, median, high = (
+        model.historical_forecasts(held, retrain=False, predict_likelihood_parameters=True)
+        .values()
+        .T
+    )
+    truth = held.values()[12:, 0]
+    scale = max(np.abs(np.diff(part.values()[:, 0])).mean() for part in (train, held))
+    mase = np.abs(median - truth).mean() / scale
+    assert model.trainer.callback_metrics["val_mase"].item() == pytest.approx(mase, rel=1e-4)
+    assert [np.mean(truth < low), np.mean(truth > high)] == pytest.approx([0.1, 0.1], abs=0.004)
+
+
+def test_overlapping_validation_windows_count_once(tiny, walk):
+    model = tiny().fit(walk[:200], val_series=[walk[200:252], walk[300:320]])
+    assert model.model.separate_windows == 10 + 2
+
+
+def test_training_without_validation_keeps_all_that_it_learns(tiny, walk):
+    model = tiny().fit(walk)
+    assert share(model) < 1
+    assert share(model.fit(walk[:60])) == 1
+
+
+def test_a_loss_that_aims_high_is_not_pulled_back_to_the_centre(tiny, walk):
+    class AimHigh(torch.nn.L1Loss):
+        def forward(self, forecast, truth):
+            return (truth - forecast) * (0.9 - (truth < forecast).double())
+
+    model = tiny(window=(12, 1), loss_fn=AimHigh(), n_epochs=4).fit(walk)
+    assert share(model) == 1
+
+
+def test_covariate_effects_and_counts_are_never_shrunk(tiny, walk):
+    driven = tiny().fit(walk, past_covariates=walk.map(lambda x: x % 1))
+    counts = tiny(likelihood=PoissonLikelihood()).fit(walk.map(lambda x: abs(x).round()))
+    assert share(driven) == share(counts) == 1
+
+
+def test_weights_load_into_a_model_with_another_loss(tiny, walk, tmp_path):
+    saved = tiny(loss_fn=torch.nn.L1Loss()).fit(walk)
+    saved.save(tmp_path / "model.pt")
+    model = tiny(loss_fn=torchmetrics.MeanAbsolutePercentageError())
+    model.load_weights(tmp_path / "model.pt")
+    assert share(model) == share(saved) < 1

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from darts_ext.explain.drift.thresholds import Threshold, memory
+
+
+def persistent(rng, length, kept):
+    return lfilter([1], [1, -kept], rng.standard_t(4, length + 200))[200:]
+
+
+@pytest.mark.parametrize("kept", [0.0, 0.8, 0.95])
+def test_the_stated_rate_holds_for_autocorrelated_heavy_tailed_scores(kept):
+    rng, stated, seen = np.random.default_rng(0), [], []
+    for _ in range(200):
+        threshold = Threshold.of(np.abs(persistent(rng, 1000, kept)), None, overlap=1)
+        stated.append(threshold.rate)
+        seen.append((np.abs(persistent(rng, 1000, kept)) > threshold.level).mean())
+    assert 0.1 * np.mean(stated) < np.mean(seen) < 1.05 * np.mean(stated)
+
+
+def test_the_memory_of_an_autoregression_is_recovered():
+    values = persistent(np.random.default_rng(0), 100_000, 0.8)
+    assert memory(values) == pytest.approx(1.8 / 0.2, rel=0.1)
+
+
+def test_a_rate_that_the_reference_cannot_vouch_for_is_refused():
+    scores = np.random.default_rng(0).random(200)
+    assert Threshold.of(scores, None, overlap=10).rate == pytest.approx(1 / 21)
+    with pytest.raises(ValueError, match=r"20 independent stretches.*5\.0 times as long"):
+        Threshold.of(scores, 0.01, overlap=10)
