@@ -13,12 +13,12 @@ from darts.utils.ts_utils import series2seq
 from torch import Tensor
 
 from darts_ext.adapters.data.inference_set import InferenceWindows
-from darts_ext.adapters.data.named_encoders import named_encoders
 from darts_ext.adapters.data.schema import Many, Schema, values_of
 from darts_ext.adapters.data.season import season_length as infer_season_length
 from darts_ext.adapters.data.spikes import hide_spikes
 from darts_ext.adapters.data.training_set import TrainingWindows, training_origins
 from darts_ext.adapters.data.windows import Windows, WindowShape
+from darts_ext.adapters.encoders import named_encoders
 from darts_ext.adapters.fitted.model_data import as_list
 from darts_ext.adapters.likelihoods import check_support
 from darts_ext.base.arguments import check_forecast_size, check_known_ahead, check_sizes

@@ -1,4 +1,4 @@
-"""Custom encoders whose columns keep their names; Darts only numbers them."""
+"""Custom encoders whose columns keep their names. Saved models name this module."""
 
 from typing import Any
 
