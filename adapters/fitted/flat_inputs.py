@@ -9,7 +9,8 @@ import torch
 from darts.utils.data.torch_datasets.utils import TorchInferenceBatch
 from torch import Tensor
 
-from darts_ext.adapters.data.windows import WindowShape
+from darts_ext.adapters.data.schema import Many, Schema
+from darts_ext.adapters.data.windows import Rows, Windows, WindowShape
 
 KINDS = TARGET, PAST, FUTURE, STATIC = (
     "target",
@@ -35,6 +36,9 @@ class FlatInputs:
         The ``(kind, name)`` of columns that hold category codes.
     static_rows
         The target components, where each has static covariates of its own.
+    reach
+        For a model with lags of its own choice, the lag before which each kind of covariate ends.
+        Every lag up to there is then held, also those that the shift skips.
 
     Attributes
     ----------
@@ -56,14 +60,21 @@ class FlatInputs:
         names: Mapping[str, Sequence[str]],
         categorical: Collection[tuple[str, str]] = (),
         static_rows: Sequence[str] = (),
+        reach: Mapping[str, int] | None = None,
     ) -> None:
         self.shape, self.steps, self.static_rows = shape, steps, tuple(static_rows)
         self.names = {kind: tuple(names[kind]) for kind in KINDS if len(names.get(kind, ()))}
         history, ahead = np.arange(-shape.input, 0), max(steps, shape.output)
+        held = shape
+        if reach is not None:
+            rolled = max(reach.get(PAST, 0), 0)
+            ahead = max(reach.get(FUTURE, 0), rolled + 1, shape.shift + ahead)
+            held = WindowShape(shape.input, ahead - rolled)
+        self._held, self._ahead = held, ahead  # as `Windows` has to gather them
         lags = {
             TARGET: history,
-            PAST: np.arange(-shape.input, ahead - shape.output),
-            FUTURE: np.concatenate([history, shape.shift + np.arange(ahead)]),
+            PAST: np.arange(-shape.input, ahead - held.output),
+            FUTURE: np.concatenate([history, held.shift + np.arange(ahead)]),
             STATIC: np.zeros(len(static_rows) or 1, dtype=int),
         }
         self.lags = {kind: lags[kind] for kind in self.names}
@@ -99,7 +110,8 @@ class FlatInputs:
         Parameters
         ----------
         by
-            ``"step"``, ``"patch"`` or ``"variable"``. A group never spans two variables.
+            ``"step"``, ``"patch"`` or ``"variable"``. A group never spans two variables, or
+            the origin.
         patch_length
             Steps in a patch, counted outwards from the origin.
 
@@ -112,7 +124,7 @@ class FlatInputs:
             patch_length = self.patch_length
         if not isinstance(patch_length, int | np.integer) or patch_length < 1:
             raise ValueError(f"`patch_length` must be a positive integer, not {patch_length!r}.")
-        keys = {"step": self.lag, "patch": self.lag // patch_length, "variable": self.variable_id}
+        keys = {"step": self.lag, "patch": self.lag // patch_length, "variable": self.lag >= 0}
         if by not in keys:
             raise ValueError(f"Unknown `by` {by!r}. Choose one of {list(keys)}.")
         starts = (np.diff(self.variable_id) != 0) | (np.diff(keys[by]) != 0)
@@ -129,6 +141,49 @@ class FlatInputs:
     def join(self, parts: Mapping[str, Tensor]) -> Tensor:
         """Undo `split`."""
         return torch.cat([parts[kind].mT.flatten(-2) for kind in self.names], dim=-1)
+
+    def places(self, kind: str) -> Tensor:
+        """Return where one kind's inputs lie, as ``(steps, variables)``."""
+        return self.split(torch.arange(len(self)))[kind]
+
+    def find(self, other: "FlatInputs") -> Tensor:
+        """Return where each input of another layout lies in this one.
+
+        One that is not here must be one that is never read, and gets that of the nearest lag.
+        """
+        parts = {}
+        for kind, names in other.names.items():
+            places, lags = self.places(kind), self.lags[kind]
+            if kind != STATIC:
+                places = places[lags.searchsorted(other.lags[kind]).clip(max=len(lags) - 1)]
+            parts[kind] = places[:, [self.names[kind].index(name) for name in names]]
+        return other.join(parts)
+
+    def windows(
+        self,
+        series: Many,
+        past: Many | None,
+        future: Many | None,
+        *,
+        origins: Sequence[Sequence[int] | np.ndarray],
+        schema: Schema,
+        future_reach: int | None = None,
+    ) -> Windows:
+        """Return the `Windows` whose batches `from_batch` takes. The arguments are theirs."""
+        return Windows(
+            series,
+            past,
+            future,
+            origins=origins,
+            shape=self._held,
+            schema=schema,
+            n=self._ahead,
+            future_reach=future_reach,
+        )
+
+    def truth(self, windows: Windows, rows: Rows = slice(None)) -> Tensor:
+        """Return the target at the forecast steps of `windows`, ``(rows, steps, components)``."""
+        return windows.truth(rows)[:, self.shape.shift - self._held.shift :][:, : self.steps]
 
     def to_batch(self, parts: Mapping[str, Tensor]) -> TorchInferenceBatch:
         """Arrange the result of `split` as Darts' modules expect it."""

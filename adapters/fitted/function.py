@@ -1,34 +1,44 @@
-"""A fitted Darts torch model as a differentiable function of its inputs."""
+"""A fitted Darts model as a function of its inputs."""
 
 import copy
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
-from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
-from darts.utils.data.torch_datasets.utils import PLModuleInput, PLModuleOutput, TorchInferenceBatch
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
 from torch import Tensor
 
+from darts_ext.adapters.fitted.data_transformers import ARGUMENTS, Owners, Scaling
+from darts_ext.adapters.fitted.families import family_of
 from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs
-from darts_ext.adapters.fitted.gradients import private_copy, true_gradients
-from darts_ext.adapters.fitted.model_data import is_own
-from darts_ext.adapters.fitted.quantity import Output
-from darts_ext.adapters.fitted.transformers import Scaling
-from darts_ext.adapters.likelihoods import point_forecast
+from darts_ext.adapters.fitted.internals import Internals
+from darts_ext.adapters.fitted.model_inputs import ModelData
+from darts_ext.adapters.fitted.quantity import MEAN, WIDTH, Output
 
+REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "mean": torch.mean,
+    "sum": torch.sum,
+    "max": torch.amax,
+    "min": torch.amin,
+}
 _BYTES_PER_PASS = 2**27  # of activations kept for a backward pass
-_MOST_ROWS = 256
 _UNMEASURED_ROWS = 16
+_SAMPLING = threading.Lock()
 
 
 class ForecastFunction:
     """The forecast that `predict` makes, from flat inputs, with both in the user's units.
 
+    Several threads may call it at once, also while the model predicts.
+
     Parameters
     ----------
     model
-        A fitted model. It is left untouched.
+        Any fitted global model. It is left untouched.
     layout
         The order of the inputs.
     horizons
@@ -36,23 +46,16 @@ class ForecastFunction:
     components
         The names of the target components to return.
     output
-        A quantile, a likelihood parameter's name, or ``"interval_width"``.
+        A quantile, a likelihood parameter's name, ``"mean"`` or ``"interval_width"``.
     reduce
-        ``"mean"`` averages over the horizons.
+        ``"mean"``, ``"sum"``, ``"max"`` or ``"min"`` over the horizons.
     scaling
         The transformers between the user's data and the model.
-
-    Attributes
-    ----------
-    module
-        A private copy of the model's Lightning module, in eval mode.
-    batches_gradients
-        Whether its backward pass is known to work for several outputs at once.
     """
 
     def __init__(
         self,
-        model: TorchForecastingModel,
+        model: GlobalForecastingModel,
         layout: FlatInputs,
         horizons: Sequence[int],
         components: Sequence[str],
@@ -60,15 +63,55 @@ class ForecastFunction:
         reduce: str | None = None,
         scaling: Scaling | None = None,
     ) -> None:
-        if reduce not in (None, "mean"):
-            raise ValueError(f"`reduce` must be None or 'mean', not {reduce!r}.")
+        self._family = family = family_of(model)
+        if family.conformal and output not in (0.5, MEAN):
+            raise ValueError(
+                f"A conformal model's output {output!r} comes from its past errors, not from the "
+                "inputs of one forecast. Use output=0.5, or explain the model inside it."
+            )
         self.layout, self.horizons, self.components = layout, list(horizons), list(components)
-        self.reduce, self.scaling = reduce, scaling or Scaling()
-        self.module = private_copy(model.model)
-        self.output = Output(self.module.likelihood, output)
-        # This package's models scale their own inputs, and do so in float64.
-        self.dtype = torch.float64 if is_own(model) else self.module.dtype
-        self.batches_gradients = is_own(model)
+        self.scaling, self.runner = scaling or Scaling(), family.runner(layout)
+        self._likelihood = None if family.conformal else family.likelihood
+        self._ask(output, reduce)
+
+    @property
+    def has_gradients(self) -> bool:
+        """Whether the function can be differentiated. Trees, for one, cannot."""
+        return self.runner.has_gradients
+
+    @property
+    def batches_gradients(self) -> bool:
+        """Whether its backward pass is known to work for several outputs at once."""
+        return self.runner.batches_gradients
+
+    @property
+    def has_internals(self) -> bool:
+        """Whether `internals` works."""
+        return self.runner.has_internals
+
+    @property
+    def reads_gaps(self) -> bool:
+        """Whether the model is made for data with missing values."""
+        return self._family.reads_gaps
+
+    @property
+    def joint_samples(self) -> bool:
+        """Whether `sample` keeps the dependence between steps."""
+        return self._family.joint_samples and not self._family.conformal
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The precision of the model's arithmetic."""
+        return self.runner.dtype
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The quantiles at the ends of the model's interval, if it can give them as outputs."""
+        try:
+            low, high = Output(self._likelihood, WIDTH).interval
+        except ValueError:  # a point model, or a distribution with no quantile function
+            return None
+        return (low, high) if low < high else None
 
     @property
     def lags(self) -> list[int]:
@@ -80,53 +123,55 @@ class ForecastFunction:
         """The number of horizons and of components in a result."""
         return 1 if self.reduce else len(self.horizons), len(self.components)
 
-    def __call__(self, inputs: Tensor, series: int = 0) -> Tensor:
+    def __call__(self, inputs: Tensor, series: Owners = 0) -> Tensor:
         """Map ``(rows, inputs)`` to ``(rows, horizons, components)``, in one pass.
 
-        `series` picks the transformers' parameters.
+        `series`, one number or one per row, picks the transformers' parameters.
         """
-        batch = self._batch(inputs, series)
-        passes: list[Tensor] = []
-
-        def forward(step: PLModuleInput) -> PLModuleOutput:
-            result = self.module(step)
-            passes.append(result.prediction)
-            return result.replace(
-                prediction=point_forecast(self.module.likelihood, result.prediction)
-            )
-
-        def replay(step: PLModuleInput) -> PLModuleOutput:
-            return PLModuleOutput(
-                self.output.read(passes.pop(0).cpu().double(), to_user).to(device)
-            )
-
-        to_user, device = partial(self.scaling.to_user, series=series), self.module.device
-        with true_gradients(self.module) if inputs.requires_grad else nullcontext():
-            forecast = self._roll(batch, forward)
+        scaled, to_user = self._scaled(inputs, series), partial(self.scaling.to_user, series=series)
         if self.output.is_point:
-            return self.select(to_user(forecast.cpu().double()))
-        # The median was fed back. Rolling again, without the network, stitches another output.
-        return self.select(self._roll(batch, replay).cpu().double())
+            return self.select(to_user(self.runner.point(scaled)))
+        return self.select(self.output.read(self.runner.raw(scaled), to_user))
 
     def select(self, values: Tensor) -> Tensor:
         """Keep the chosen horizons and components of ``(..., steps, every component)``."""
         columns = [self.layout.names[TARGET].index(name) for name in self.components]
         chosen = values[..., [horizon - 1 for horizon in self.horizons], :][..., columns]
-        return chosen.mean(-2, keepdim=True) if self.reduce else chosen
+        return REDUCTIONS[self.reduce](chosen, -2, keepdim=True) if self.reduce else chosen
 
-    def module_input(self, inputs: Tensor, series: int = 0) -> PLModuleInput:
-        """Return what the module reads on its first pass over ``(rows, inputs)``."""
-        batch = self._batch(inputs, series)
-        future = batch.future_covariates
-        return PLModuleInput(
-            past_target=batch.past_target,
-            past_covariates=batch.past_covariates,
-            historic_future_covariates=batch.historic_future_covariates,
-            future_covariates=None if future is None else future[:, : self.layout.shape.output],
-            static_covariates=batch.static_covariates,
-        )
+    def asking(self, **changes: Any) -> "ForecastFunction":
+        """Return the same function with another `output` or `reduce`."""
+        twin = copy.copy(self)
+        current: dict[str, Any] = {"output": self.output.choice, "reduce": self.reduce}
+        twin._ask(**current | changes)
+        return twin
 
-    def rows_per_pass(self, inputs: Tensor, series: int = 0) -> int:
+    def internals(self, inputs: Tensor, series: Owners = 0) -> Internals:
+        """Return what the network does on its first pass over ``(rows, inputs)``."""
+        return self.runner.internals(self._scaled(inputs, series))
+
+    def sample(
+        self, data: ModelData, series: Sequence[int], count: int, seed: int
+    ) -> Tensor | None:
+        """Draw forecasts with one call to `predict`, from the end of each target in `data`.
+
+        `data` is as the user has it, and `series` picks each target's transformers. The result is
+        ``(targets, steps, every component, count)``, or None for a model without a distribution.
+        """
+        if not self._family.is_probabilistic:
+            return None
+        given = {
+            ARGUMENTS[kind]: self.scaling.apply(kind, many, series)
+            for kind, many in data.by_kind().items()
+        }
+        options = {"num_samples": count, "verbose": False, "show_warnings": False}
+        with _global_generators():
+            twin = self._family.twin()
+            forecasts = twin.predict(self.layout.steps, **given, random_state=seed, **options)
+        draws = torch.tensor(np.stack([one.all_values(copy=False) for one in forecasts])).double()
+        return self.scaling.to_user(draws.mT, np.asarray(series)).mT
+
+    def rows_per_pass(self, inputs: Tensor, series: Owners = 0) -> int:
         """Measure, on one ``(inputs,)`` vector, how many rows fit in a pass's memory budget."""
         kept: dict[int, Tensor] = {}
 
@@ -134,37 +179,41 @@ class ForecastFunction:
             if saved.requires_grad:
                 kept[saved.untyped_storage().data_ptr()] = saved
 
+        scaled = self._scaled(inputs[None], series).clone().requires_grad_()
         try:
             with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
-                self(inputs[None].clone().requires_grad_(), series)
+                self.runner.point(scaled)
         except RuntimeError:  # a model that cannot be traced can still be perturbed
             return _UNMEASURED_ROWS
         size = sum(kept.pop(key).untyped_storage().nbytes() for key in list(kept)) + inputs.nbytes
         # A power of two, so that the batches are the same whichever window was measured.
-        return min(_MOST_ROWS, 2 ** (max(_BYTES_PER_PASS // size, 1).bit_length() - 1))
+        return min(self.runner.most_rows, 2 ** (max(_BYTES_PER_PASS // size, 1).bit_length() - 1))
 
     def copy(self) -> "ForecastFunction":
-        """Return the same function on a module of its own, for use in another thread."""
+        """Return the same function, for a thread that should not wait for the others."""
         twin = copy.copy(self)
-        twin.module = private_copy(self.module)
+        twin.runner = self.runner.copy()
         return twin
 
-    def _batch(self, inputs: Tensor, series: int) -> TorchInferenceBatch:
-        return self.layout.to_batch(
-            {
-                kind: self.scaling.to_model(kind, part, series).to(self.module.device, self.dtype)
-                for kind, part in self.layout.split(inputs).items()
-            }
-        )
+    def _ask(self, output: float | str, reduce: str | None) -> None:
+        if reduce not in (None, *REDUCTIONS):
+            raise ValueError(f"`reduce` must be None or one of {list(REDUCTIONS)}, not {reduce!r}.")
+        self.output, self.reduce = Output(self._likelihood, output), reduce
 
-    def _roll(
-        self, batch: TorchInferenceBatch, produce: Callable[[PLModuleInput], PLModuleOutput]
-    ) -> Tensor:
-        """Let the module roll and stitch its passes, as it does in `predict`."""
-        self.module._produce_predict_output = lambda x: produce(x)
+    def _scaled(self, inputs: Tensor, series: Owners) -> Tensor:
+        if not self.scaling.transformers:
+            return inputs
+        to_model = partial(self.scaling.to_model, series=series, rounded=not self.has_gradients)
+        parts = self.layout.split(inputs)
+        return self.layout.join({kind: to_model(kind, part) for kind, part in parts.items()})
+
+
+@contextmanager
+def _global_generators() -> Iterator[None]:
+    """Darts samples by seeding the global generators, and does not put NumPy's back."""
+    with _SAMPLING:
+        state = np.random.get_state()  # noqa: NPY002
         try:
-            return self.module._get_batch_prediction(
-                self.layout.steps, batch, self.layout.shape.output
-            )
+            yield
         finally:
-            del self.module._produce_predict_output
+            np.random.set_state(state)  # noqa: NPY002

@@ -2,8 +2,7 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,12 +15,12 @@ from torch.overrides import TorchFunctionMode
 def private_copy(module: PLForecastingModule) -> PLForecastingModule:
     """Copy a module for explaining, so that nothing done to the copy shows in the original.
 
-    The copy is in eval mode and shares the weights' memory, but computes no gradient for them.
+    The copy drops nothing out. It shares the weights' memory, but computes no gradient for them.
     """
     memo: dict[int, Any] = {
         id(weight): nn.Parameter(weight.data, requires_grad=False) for weight in module.parameters()
     }
-    for value in (value for layer in module.modules() for value in vars(layer).values()):
+    for value in (value for layer in module.modules() for value in [*vars(layer).values()]):
         if isinstance(value, Tensor):  # a cache, which may be in a graph or an inference tensor
             memo.setdefault(id(value), value.detach().clone())
         elif type(value) in (OrderedDict, dict, set) and not value:  # most of deepcopy's time
@@ -29,24 +28,14 @@ def private_copy(module: PLForecastingModule) -> PLForecastingModule:
     twin = copy.deepcopy(module, memo).eval()
     twin.set_mc_dropout(False)
     for layer in twin.modules():
+        if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass for these in eval mode
+            layer.train().dropout = 0.0
         if type(layer).__name__ == "_InstanceNorm":
             layer.forward = partial(_chronos_norm, layer)
     return twin
 
 
-@contextmanager
-def true_gradients(module: nn.Module) -> Iterator[None]:
-    """Record a forward pass so that its gradient is the derivative of the forecast."""
-    if any(weight.is_cuda for weight in module.parameters()):
-        # cuDNN's recurrent layers have no backward pass in eval mode.
-        with torch.backends.cudnn.flags(enabled=False), _KeepAttached():
-            yield
-    else:
-        with _KeepAttached():
-            yield
-
-
-class _KeepAttached(TorchFunctionMode):
+class TrueGradients(TorchFunctionMode):
     """Ignore `detach`, with which instance normalisation and NLinear hide their statistics."""
 
     def __torch_function__(

@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 
 from darts_ext.adapters.data.training_set import TrainingWindows
-from darts_ext.adapters.fitted.model_data import ModelData
+from darts_ext.adapters.fitted.model_inputs import ModelData
 
 
 def add_callback(model: TorchForecastingModel, callback: pl.Callback) -> None:

@@ -1,4 +1,4 @@
-"""The number that is explained: a quantile, a likelihood parameter or an interval's width."""
+"""The number that is explained: a quantile, the mean, a parameter or an interval's width."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,11 @@ from numbers import Real
 import torch
 from darts.utils.likelihood_models.torch import QuantileRegression, TorchLikelihood
 from torch import Tensor
+from torch.distributions import Distribution
 
 from darts_ext.adapters.likelihoods import point_forecast
 
-WIDTH = "interval_width"
+MEAN, WIDTH = "mean", "interval_width"
 _LOCATION_SCALE = {"gaussian", "laplace", "cauchy", "gumbel"}
 
 
@@ -24,15 +25,16 @@ class Output:
     likelihood
         The model's likelihood, if it has one.
     choice
-        A quantile, a likelihood parameter's name, or ``"interval_width"``. 0.5 is the point
-        forecast. The interval spans a quantile model's outermost quantiles, else 0.1 to 0.9.
+        A quantile, a likelihood parameter's name, ``"mean"`` or ``"interval_width"``. 0.5 is the
+        point forecast, and so is the mean without a likelihood. The interval spans a quantile
+        model's outermost quantiles, else 0.1 to 0.9.
     """
 
     likelihood: TorchLikelihood | None
     choice: float | str = 0.5
 
     def __post_init__(self) -> None:
-        if self.is_point or self.choice in self._parameters:
+        if self.is_point or self.choice in (MEAN, *self._parameters):
             return
         levels = self.interval if self.choice == WIDTH else (self.choice,)
         if self.likelihood is None:
@@ -48,7 +50,7 @@ class Output:
     @property
     def is_point(self) -> bool:
         """Whether this is the point forecast."""
-        return self.choice == 0.5
+        return self.choice == 0.5 or (self.choice == MEAN and self.likelihood is None)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -63,6 +65,8 @@ class Output:
         if not isinstance(self.choice, str):
             return to_user(self._quantile(raw, self.choice))
         assert self.likelihood is not None
+        if self.choice == MEAN:
+            return self._mean(raw, to_user)
         parameters = self.likelihood.predict_likelihood_parameters(raw).reshape(raw.shape)
         index = self._parameters.index(self.choice)
         value, has_units = parameters[..., index], self.likelihood.type.value in _LOCATION_SCALE
@@ -79,6 +83,18 @@ class Output:
     def _quantiles(self) -> list[float]:
         return self.likelihood.quantiles if isinstance(self.likelihood, QuantileRegression) else []
 
+    def _mean(self, raw: Tensor, to_user: Callable[[Tensor], Tensor]) -> Tensor:
+        if not self._quantiles:
+            return to_user(self._distribution(raw).mean)
+        # As Darts samples them: straight between the quantiles, and flat beyond the outermost.
+        values = torch.stack([to_user(one) for one in raw.unbind(-1)], dim=-1)
+        values = torch.cat([values[..., :1], values, values[..., -1:]], dim=-1)
+        return torch.trapezoid(values, values.new_tensor([0, *self._quantiles, 1]))
+
+    def _distribution(self, raw: Tensor) -> Distribution:
+        assert self.likelihood is not None
+        return self.likelihood._distr_from_params(self.likelihood._params_from_output(raw))
+
     def _has_quantile(self, level: object) -> bool:
         if not isinstance(level, Real) or not 0 < float(level) < 1:
             return False
@@ -94,5 +110,4 @@ class Output:
         if self._quantiles:
             near = (math.isclose(level, known, abs_tol=1e-6) for known in self._quantiles)
             return raw[..., next(index for index, found in enumerate(near) if found)]
-        distribution = self.likelihood._distr_from_params(self.likelihood._params_from_output(raw))
-        return distribution.icdf(raw.new_tensor(level))
+        return self._distribution(raw).icdf(raw.new_tensor(level))

@@ -1,43 +1,18 @@
-"""Reading a network's inner workings, from this package's models and from Darts' TFT."""
+"""The inner workings of Darts' own TFT."""
 
 from collections.abc import Mapping, Sequence
 
 import torch
 from darts.models.forecasting.tft_model import _TFTModule
 from darts.utils.data.torch_datasets.utils import PLModuleInput
-from torch import nn
 
-from darts_ext.adapters.fitted.internals import Inspectable, Internals
-
-
-def is_inspectable(module: nn.Module) -> bool:
-    """Return whether `read_internals` can read a Lightning module."""
-    return isinstance(module, Inspectable | _TFTModule)
+from darts_ext.adapters.fitted.internals import Internals
 
 
-@torch.no_grad()
-def read_internals(
-    module: nn.Module, x_in: PLModuleInput, names: Mapping[str, Sequence[str]]
-) -> Internals:
-    """Run one forward pass and return what the network did.
-
-    Parameters
-    ----------
-    module
-        A Lightning module in eval mode, for which `is_inspectable` holds.
-    x_in
-        A batch of windows.
-    names
-        The column names of each kind of input, as in `FlatInputs.names`.
-    """
-    if isinstance(module, Inspectable):
-        return module.internals(x_in)
-    return _darts_tft(module, x_in, names)
-
-
-def _darts_tft(
+def read_tft(
     module: _TFTModule, x_in: PLModuleInput, names: Mapping[str, Sequence[str]]
 ) -> Internals:
+    """Run one forward pass and return its weights. `names` is as in `FlatInputs`."""
     module(x_in)  # leaves its weights in attributes
 
     def rows(weights: torch.Tensor) -> torch.Tensor:

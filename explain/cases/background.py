@@ -11,7 +11,7 @@ from darts.utils.utils import generate_index
 from torch import Tensor
 
 from darts_ext.adapters.data.schema import Schema, values_of
-from darts_ext.adapters.data.windows import Windows, time_at
+from darts_ext.adapters.data.windows import time_at
 from darts_ext.adapters.fitted.flat_inputs import STATIC, FlatInputs
 from darts_ext.adapters.fitted.model_data import ModelData
 
@@ -30,14 +30,12 @@ class History:
     def window(self, position: int) -> Tensor:
         """Return the ``(inputs,)`` of the forecast from a position."""
         data, layout = self.data, self.layout
-        windows = Windows(
+        windows = layout.windows(
             data.series,
             data.past,
             data.future,
             origins=[[position]],
-            shape=layout.shape,
             schema=self.schema,
-            n=layout.steps,
             future_reach=0,
         )
         return layout.from_batch(windows.batch())[0]

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
-from darts.utils.data.torch_datasets.utils import PLModuleInput
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -92,7 +91,3 @@ class Case:
         passes = inputs.reshape(-1, inputs.shape[-1]).split(self.rows)
         forecasts = torch.cat([self.function(rows, self.series) for rows in passes])
         return forecasts.view(*inputs.shape[:-1], *self.function.shape)
-
-    def module_input(self, inputs: Tensor) -> PLModuleInput:
-        """Return what the module reads on its first pass over ``(rows, inputs)``."""
-        return self.function.module_input(inputs, self.series)

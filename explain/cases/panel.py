@@ -7,9 +7,9 @@ from torch import Tensor
 
 from darts_ext.adapters.data.schema import Schema
 from darts_ext.adapters.fitted import model_data
+from darts_ext.adapters.fitted.data_transformers import Scaling
 from darts_ext.adapters.fitted.flat_inputs import STATIC
 from darts_ext.adapters.fitted.model_data import ModelData
-from darts_ext.adapters.fitted.transformers import Scaling
 from darts_ext.explain.cases.background import Background, History
 from darts_ext.explain.cases.baselines import Query
 from darts_ext.explain.cases.sources import Given, Sources

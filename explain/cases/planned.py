@@ -13,7 +13,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from darts_ext.adapters.data.windows import Windows, time_at
+from darts_ext.adapters.data.windows import time_at
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.adapters.fitted.function import ForecastFunction
 from darts_ext.adapters.fitted.model_data import position_slopes, unseen_inputs, window_shape
@@ -69,14 +69,12 @@ class Cases(Sequence[Case]):
         )
         self._series = np.repeat(np.arange(len(origins)), [len(own) for own in origins])
         asked = self.foreground.take(np.unique(self._series).tolist())
-        self._windows = Windows(
+        self._windows = self.layout.windows(
             asked.series,
             asked.past,
             asked.future,
             origins=[own for own in origins if len(own)],
-            shape=self.layout.shape,
             schema=panel.schema,
-            n=self.layout.steps,
             future_reach=int(self.layout.lag[~hidden & ~self.layout.static].max()) + 1,
         )
 
@@ -141,7 +139,7 @@ class Cases(Sequence[Case]):
             baseline=baseline.description,
             baseline_origins=baseline.origins,
             hidden=self._hidden,
-            truth=self.function.select(self._windows.truth([row])[0]),
+            truth=self.function.select(self.layout.truth(self._windows, [row])[0]),
             seed=seed,
             rows=self._rows,
         )

@@ -7,9 +7,9 @@ from darts import TimeSeries
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from darts.typing import TimeSeriesLike
 
+from darts_ext.adapters.fitted.data_transformers import Scaling
 from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
 from darts_ext.adapters.fitted.model_data import ModelData, as_list, kept_data
-from darts_ext.adapters.fitted.transformers import Scaling
 
 Given = tuple[TimeSeriesLike | None, TimeSeriesLike | None, TimeSeriesLike | None]
 
@@ -25,7 +25,7 @@ class Sources:
     @property
     def has_background(self) -> bool:
         """Whether there is a background other than the foreground's own history."""
-        return self.background[0] is not None or self.model.training_series is not None
+        return self.background[0] is not None or TARGET in self._kept()
 
     def data(self, foreground: Given) -> tuple[ModelData, ModelData]:
         """Fill in what is left out of each ``(series, past, future)``, as `predict` does.

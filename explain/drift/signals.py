@@ -9,7 +9,6 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs, unique_labels
-from darts_ext.adapters.fitted.stock_tft import is_inspectable, read_internals
 from darts_ext.explain.cases.case import Case
 from darts_ext.explain.cases.planned import Cases
 from darts_ext.explain.words.durations import TimeUnits
@@ -66,10 +65,9 @@ def _attribution_shares(batch: list[Case], units: TimeUnits) -> Families:
 
 def _internals(batch: list[Case], units: TimeUnits) -> Families:
     first, families = batch[0], Families()
-    if not is_inspectable(first.function.module):
+    if not first.function.has_internals:
         return families
-    inputs = first.module_input(torch.stack([case.inputs for case in batch]))
-    inside = read_internals(first.function.module, inputs, first.layout.names)
+    inside = first.function.internals(torch.stack([case.inputs for case in batch]), first.series)
 
     def by_window(values: Tensor) -> Tensor:
         return values.unflatten(0, (len(batch), -1))  # (windows, components, ...)

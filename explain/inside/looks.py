@@ -12,7 +12,6 @@ from torch import Tensor
 
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.adapters.fitted.internals import Internals
-from darts_ext.adapters.fitted.stock_tft import is_inspectable, read_internals
 from darts_ext.explain.attribution.collect import MOST_BYTES
 from darts_ext.explain.cases.case import Case
 from darts_ext.explain.cases.planned import Cases
@@ -26,13 +25,12 @@ Readings = dict[str, tuple[tuple[str, ...], Tensor]]
 def has_internals(cases: Cases) -> bool:
     """Return whether the model shows its inner workings, for at least one of the horizons."""
     function = cases.function
-    return is_inspectable(function.module) and function.horizons[0] <= cases.layout.shape.output
+    return function.has_internals and function.horizons[0] <= cases.layout.shape.output
 
 
 def look_inside(case: Case) -> Internals:
     """Return what the network does on its first pass over a case, one row per component."""
-    inputs = case.module_input(case.inputs[None])
-    return read_internals(case.function.module, inputs, case.layout.names)
+    return case.function.internals(case.inputs[None], case.series)
 
 
 def first_pass_steps(case: Case) -> list[int]:

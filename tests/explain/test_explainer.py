@@ -96,10 +96,10 @@ def test_workers_give_the_same_result_as_one_process(backend, explainer, noise_d
     assert shared.data["origin"].equals(alone.data["origin"])
 
 
-def test_only_a_fitted_torch_model_is_accepted():
+def test_only_a_fitted_global_model_is_accepted():
     with pytest.raises(ValueError, match="Call `fit`"):
         ForecastExplainer(TiDEModel(12, 3))
-    with pytest.raises(TypeError, match="ShapExplainer"):
+    with pytest.raises(TypeError, match="local model"):
         ForecastExplainer(NaiveSeasonal())
 
 
@@ -120,7 +120,7 @@ def test_only_a_fitted_torch_model_is_accepted():
         ({"method": "lime"}, "Choose one of.*'occlusion'"),
         ({"by": "day"}, "Choose one of.*'patch'"),
         ({"output": 0.8}, r"Choose among \[0.1, 0.5, 0.9"),
-        ({"reduce": "sum"}, "None or 'mean'"),
+        ({"reduce": "median"}, "None or one of"),
     ],
 )
 def test_a_bad_request_says_what_to_do(explainer, request_, message):

@@ -60,7 +60,7 @@ def test_a_covariate_past_its_reach_gets_zero(model, messy, method):
 def test_category_codes_are_never_interpolated(model, messy):
     case = ForecastExplainer(model).cases(*messy)[0]
     seen = []
-    case.function.module.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
+    case.function.runner.module.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
     attribute(case)
     states = np.concatenate([x.historic_future_covariates[..., 1].detach().flatten() for x in seen])
     shops = np.concatenate([x.static_covariates[..., 0].detach().flatten() for x in seen])
@@ -108,7 +108,7 @@ def test_gradients_taken_together_equal_those_taken_one_by_one(model_class, nois
     case = ForecastExplainer(model).cases(baseline="window_mean")[0]
     assert case.function.batches_gradients
     together = attribute(case, "integrated_gradients")
-    case.function.batches_gradients = False
+    case.function.runner.batches_gradients = False
     apart = attribute(case, "integrated_gradients")
     assert apart.abs().max() > 1e-3
     torch.testing.assert_close(together, apart, atol=1e-6, rtol=0)

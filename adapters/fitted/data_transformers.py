@@ -1,6 +1,6 @@
 """The data transformers in front of a model, as differentiable functions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
 
 # The keys of `data_transformers`, as in Darts' `historical_forecasts`.
 ARGUMENTS = {TARGET: "series", PAST: "past_covariates", FUTURE: "future_covariates"}
+Owners = int | np.ndarray | Tensor  # the series behind a batch: one for all rows, or one for each
 _PROBE_STEPS = 64
 _STEP = 1e-6  # of a central difference, relative to the value
 
@@ -59,9 +60,11 @@ class Scaling:
         with _explained(kind):
             scaled = self.transformers[kind].transform(head, series_idx=0)
             self._examples[kind, "inverse_transform"] = scaled
-            forwards = self._call(kind, "transform", values, 0)
-            alone = self._call(kind, "transform", values[::-1], 0)[::-1]
-            if forwards.shape != values.shape or not np.allclose(forwards, alone, equal_nan=True):
+            if scaled.shape[:2] != values.shape or not np.allclose(
+                self._call(kind, "transform", values, 0),
+                self._call(kind, "transform", values[::-1], 0)[::-1],
+                equal_nan=True,
+            ):
                 raise ValueError("It mixes time steps or columns.")
 
     def restore(self, kind: str, series: TimeSeries) -> TimeSeries:
@@ -81,28 +84,49 @@ class Scaling:
             for one, head in zip(series, heads, strict=True)
         ]
 
-    def to_model(self, kind: str, values: Tensor, series: int) -> Tensor:
-        """Transform ``(..., variables)``. Encoders' columns, which come last, stay as they are."""
+    def apply(self, kind: str, many: list[TimeSeries], series: Sequence[int]) -> list[TimeSeries]:
+        """Transform whole TimeSeries, each with the parameters of its `series`."""
+        if kind not in self.transformers:
+            return many
+        pairs = zip(many, self._places(kind, np.asarray(series)).tolist(), strict=True)
+        return [self.transformers[kind].transform(one, series_idx=place) for one, place in pairs]
+
+    def to_model(self, kind: str, values: Tensor, series: Owners, rounded: bool = False) -> Tensor:
+        """Transform ``(..., variables)``. Encoders' columns, which come last, stay as they are.
+
+        `rounded` works in the dtype of the user's data, as a tree may split exactly on a value.
+        """
         if (kind, "transform") not in self._examples:
             return values
-        width = self._examples[kind, "transform"].width
-        own = _traced(lambda x: self._call(kind, "transform", x, series), values[..., :width])
-        return torch.cat([own, values[..., width:]], dim=-1)
+        like = self._examples[kind, "transform"]
+        own, encoded = values[..., : like.width], values[..., like.width :]
+        own = own.float() if rounded and like.dtype == np.float32 else own
+        own = _traced(lambda x: self._call(kind, "transform", x, series), own)
+        return torch.cat([own.to(values.dtype), encoded], dim=-1)
 
-    def to_user(self, forecast: Tensor, series: int) -> Tensor:
+    def to_user(self, forecast: Tensor, series: Owners) -> Tensor:
         """Bring ``(..., components)`` back to the target's units."""
         if TARGET not in self.transformers:
             return forecast
         return _traced(lambda x: self._call(TARGET, "inverse_transform", x, series), forecast)
 
-    def _call(self, kind: str, method: str, values: np.ndarray, series: int) -> np.ndarray:
-        like = self._examples[kind, method]
-        table = TimeSeries.from_values(
-            values, like.components, static_covariates=like.static_covariates
-        )
-        place = self.places[series] if self.places else series
-        transform = getattr(self.transformers[kind], method)
-        return transform(table, series_idx=0 if self._counts[kind] == 1 else place).values()
+    def _places(self, kind: str, series: Owners) -> np.ndarray:
+        owners = np.atleast_1d(np.asarray(series))
+        places = np.asarray(self.places)[owners] if self.places else owners
+        return places * (self._counts[kind] > 1)
+
+    def _call(self, kind: str, method: str, values: np.ndarray, series: Owners) -> np.ndarray:
+        """Map ``(rows * steps, columns)``, each row with the parameters of its series."""
+        like, transform = self._examples[kind, method], getattr(self.transformers[kind], method)
+        places = self._places(kind, series)
+        places = np.repeat(places, len(values) // len(places))
+        result = np.empty_like(values)
+        for place in np.unique(places).tolist():
+            table = TimeSeries.from_values(
+                values[places == place], like.components, static_covariates=like.static_covariates
+            )
+            result[places == place] = transform(table, series_idx=place).values()
+        return result
 
 
 def _fitted_on(transformer: Any) -> int:
