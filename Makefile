@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint typecheck tree
+.PHONY: demo test docs pictures lint typecheck tree
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/quickstart.py
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Any warning, such as a broken link or a page that no menu lists, fails the build.
+docs: $(INSTALLED)
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
+	@echo "The manual is in build/docs/index.html"
+
+# Run the pages that show their own output at full size, and renew it. This takes minutes.
+pictures: $(INSTALLED)
+	$(BIN)/python docs/pages.py $$(grep --files-with-matches savefig README.md docs/*.md)
 
 lint: tree
 	$(BIN)/ruff check .

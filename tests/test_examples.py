@@ -3,7 +3,6 @@
 import re
 import runpy
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +14,11 @@ from darts_ext.datasets import simulate_load
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
-BLOCK = re.compile(r"^ *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+MANUAL = runpy.run_path(str(ROOT / "docs" / "pages.py"))
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if BLOCK.search(page.read_text("utf-8"))
+    if MANUAL["BLOCK"].search(page.read_text("utf-8"))
 ]
 
 
@@ -93,13 +92,12 @@ def test_example_writes_a_report_and_says_where(example, brief_training, monkeyp
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_code_in_the_manual_runs(page, request):
-    if page.name == "README.md":  # it shows the full-size job
+def test_code_in_the_manual_runs_and_makes_its_pictures(page, request):
+    pictures = set(re.findall(r"pictures/(.*?)\)", page.read_text("utf-8")))
+    if pictures or page.name == "README.md":  # these show the full-size job
         request.getfixturevalue("brief_training")
-    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
-    for block in BLOCK.finditer(text):
-        lines_above = "\n" * text.count("\n", 0, block.start(1))  # for true line numbers
-        exec(compile(lines_above + textwrap.dedent(block[1]), page, "exec"), namespace)
+    MANUAL["run"](page)
+    assert pictures <= {path.name for path in Path().glob("*.png")}
 
 
 @pytest.fixture
