@@ -150,6 +150,41 @@ class ForecastFunction:
         """Return what the network does on its first pass over ``(rows, inputs)``."""
         return self.runner.internals(self._scaled(inputs, series))
 
+    def shapley(self, inputs: Tensor, baselines: Tensor, gap: Tensor, series: int) -> Tensor | None:
+        """Return one forecast's exact Shapley values, or None where they have to be sampled.
+
+        They are exact for LightGBM, if the explained number is linear in the sum of its trees.
+
+        Parameters
+        ----------
+        inputs, baselines
+            ``(inputs,)`` and ``(baselines, inputs)``.
+        gap
+            The forecast less the baselines' mean forecast, ``(horizons, components)``.
+        series
+            Picks the transformers' parameters.
+
+        Returns
+        -------
+        torch.Tensor or None
+            ``(horizons, components, inputs)``.
+        """
+        if self.has_gradients or self.reduce in ("max", "min"):
+            return None
+        scaled, point = (
+            self._scaled(torch.cat([inputs[None], baselines]), series),
+            self.output.is_point,
+        )
+        if (parts := self.runner.shapley(scaled[0], scaled[1:], point)) is None:
+            return None
+        to_user = partial(self.scaling.to_user, series=series)
+        raw = torch.cat([parts, torch.zeros_like(parts[:1])])
+        read = self.select(to_user(raw[..., 0]) if point else self.output.read(raw, to_user))
+        values, zero = read[:-1] - read[-1], read[-1]
+        # Behind a transformer that is not linear, such as a logarithm, they do not add up.
+        allowed = 1e-6 * values.abs().sum(0) + 1e-9 * (zero.abs() + gap.abs().max())
+        return values.permute(1, 2, 0) if ((values.sum(0) - gap).abs() <= allowed).all() else None
+
     def sample(
         self, data: ModelData, series: Sequence[int], count: int, seed: int
     ) -> Tensor | None:

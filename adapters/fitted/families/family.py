@@ -54,6 +54,13 @@ class Runner(ABC):
         Past the output chunk, the point forecast is fed back.
         """
 
+    def shapley(self, inputs: Tensor, baselines: Tensor, point: bool) -> Tensor | None:
+        """Return the exact Shapley values of `point` or `raw`, if the model's form gives them.
+
+        ``(inputs,)`` and ``(baselines, inputs)`` give ``(inputs, steps, components, parameters)``.
+        """
+        return None
+
     def internals(self, inputs: Tensor) -> Internals:
         """Return what the network does on its first pass."""
         raise TypeError("This model does not show its inner workings.")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from torch import Tensor
 from darts_ext.adapters.data.schema import Schema
 from darts_ext.adapters.data.windows import WindowShape
 from darts_ext.adapters.fitted.families.family import Family, Runner
+from darts_ext.adapters.fitted.families.trees import read_trees
 from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, STATIC, TARGET, FlatInputs
 from darts_ext.adapters.fitted.model_inputs import ModelData
 
@@ -154,6 +156,28 @@ class EstimatorRunner(Runner):
     def raw(self, inputs: Tensor) -> Tensor:
         return self._roll(inputs, every_quantile=True)
 
+    def shapley(self, inputs: Tensor, baselines: Tensor, point: bool) -> Tensor | None:
+        history = self.layout.places(TARGET).flatten()
+        if any((one.target >= len(history)).any() for one in self.passes):  # a forecast is fed back
+            return None
+        wanted = _estimators(self.model)[self._wanted(every_quantile=not point)]
+        trees = read_trees([part for own in zip(*map(_parts, wanted), strict=True) for part in own])
+        if trees is None:
+            return None
+        pieces, width = [], len(self.layout.names[TARGET])
+        for one in self.passes:
+            places = torch.cat([history[one.target], one.others])
+            values = inputs.new_zeros(len(inputs), trees.outputs)
+            found = trees.shapley(inputs[places].numpy(), baselines[:, places].numpy())
+            values[places] = torch.from_numpy(found.T)
+            pieces.append(
+                values.view(len(inputs), self.model.pred_dim, width, -1)[:, one.repeated :]
+            )
+        return torch.cat(pieces, dim=1)[:, : self.layout.steps]
+
+    def _wanted(self, every_quantile: bool) -> slice:
+        return slice(None) if every_quantile else slice(self.median, self.median + 1)
+
     def _roll(self, inputs: Tensor, every_quantile: bool) -> Tensor:
         target, pieces = self.layout.split(inputs)[TARGET].flatten(1), []
         for one in self.passes:
@@ -166,7 +190,7 @@ class EstimatorRunner(Runner):
     def _estimate(self, features: Tensor, every_quantile: bool) -> Tensor:
         """Map ``(rows, features)`` to ``(rows, steps, components, quantiles)``."""
         shape = len(features), self.model.pred_dim, len(self.layout.names[TARGET]), -1
-        wanted = slice(None) if every_quantile else slice(self.median, self.median + 1)
+        wanted = self._wanted(every_quantile)
         if self.linear is not None:
             weights, bias = (part[..., wanted] for part in self.linear)
             return (features @ weights.flatten(1) + bias.flatten()).view(shape)
@@ -204,13 +228,15 @@ def _estimators(model: SKLearnModel) -> list:
     return list(model._model_container.values()) if per_quantile else [model.model]
 
 
+def _parts(estimator: Any) -> list:
+    return estimator.estimators_ if isinstance(estimator, MultiOutputRegressor) else [estimator]
+
+
 def _linear_map(model: SKLearnModel) -> tuple[Tensor, Tensor] | None:
     """Return ``(features, outputs, quantiles)`` weights and their bias, if the model is linear."""
     weights, biases = [], []
     for estimator in _estimators(model):
-        parts = (
-            estimator.estimators_ if isinstance(estimator, MultiOutputRegressor) else [estimator]
-        )
+        parts = _parts(estimator)
         if not all(isinstance(part, LinearModel) for part in parts):
             return None
         own = [np.atleast_2d(part.coef_) for part in parts]
