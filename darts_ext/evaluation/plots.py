@@ -40,30 +40,43 @@ def plot_forecasts(truth: Truth, forecasts: dict[str, Forecasts], row: int, colu
     return figure
 
 
-def plot_errors(errors: pd.DataFrame, metric: str) -> Figure:
-    """Draw a metric by group; the last column is the naive forecast."""
-    by = errors.index.name
-    ordered = by in ("horizon", "origin")
+def plot_errors(errors: pd.DataFrame, metric: str, aims: list[float]) -> Figure:
+    """Draw a metric by group, with a line at each aim; the last column is the naive forecast."""
+    by, index = errors.index.name, errors.index
+    ordered = by in ("horizon", "origin", "hour") or isinstance(index, pd.PeriodIndex)
     figure, axes = new_figure()
-    if not ordered and len(errors) > _MAX_BARS:
+    if isinstance(index, pd.PeriodIndex):
+        errors = errors.set_axis(index.to_timestamp())
+    elif not ordered and len(errors) > _MAX_BARS and not isinstance(index, pd.IntervalIndex):
         errors = errors.sort_values(errors.columns[0]).set_axis(range(1, len(errors) + 1))
-        by, ordered = f"{by}, from best to worst", True
-    width = 0.8 / errors.shape[1]
-    for slot, (name, style) in enumerate(zip(errors, _styles(errors.shape[1]), strict=True)):
+        by, ordered = f"{by}, from lowest to highest", True
+    styles = dict(zip(errors, _styles(errors.shape[1]), strict=True))
+    errors = errors.dropna(axis=1, how="all")  # a point forecast has no coverage
+    width = 0.8 / max(errors.shape[1], 1)
+    for slot, name in enumerate(errors):
+        style = {"label": label(name), **styles[name]}
         if ordered:
-            marker = "." if len(errors) < 30 else None
-            axes.plot(errors.index, errors[name], marker=marker, label=label(name), **style)
+            axes.plot(errors.index, errors[name], marker="." if len(errors) < 30 else None, **style)
         else:
             left = np.arange(len(errors)) - 0.4 + slot * width
-            axes.bar(left, errors[name], width, align="edge", label=label(name), **style)
+            axes.bar(left, errors[name], width, align="edge", **style)
+    for aim in aims:
+        axes.axhline(aim, color=ACTUAL, linewidth=0.8, linestyle=":", label=f"stated {aim:.0%}")
     if ordered:
         time_axis(axes, errors.index)
     else:
-        names = [label(name, width=80 // len(errors)) for name in errors.index]
+        names = [label(_text(name), width=max(80 // len(errors), 6)) for name in errors.index]
         axes.set_xticks(range(len(errors)), names)
-    axes.set(xlabel=by, ylabel=metric, ylim=(0, None))
-    figure.legend(loc="outside right upper", frameon=False)
+    axes.set(xlabel=label(by, width=80), ylabel=metric, ylim=(0, None))
+    if aims or len(errors.columns):
+        figure.legend(loc="outside right upper", frameon=False)
     return figure
+
+
+def _text(group: object) -> str:
+    if isinstance(group, pd.Interval):
+        return f"{group.left:.4g} to {group.right:.4g}"
+    return f"{group:g}" if isinstance(group, float) else str(group)
 
 
 def _styles(count: int) -> list[dict[str, Any]]:

@@ -3,22 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
+from darts.typing import TimeSeriesLike
+from matplotlib.figure import Figure
 
 from darts_ext.adapters.backtesting import Forecasts
-from darts_ext.evaluation import metrics
+from darts_ext.evaluation import metrics, plots
+from darts_ext.evaluation.groups import Bins, group
+from darts_ext.evaluation.sums import score_sums
 from darts_ext.evaluation.truth import Truth
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 NAIVE = "seasonal naive"
-
-Grouping = Literal["horizon", "origin", "series", "component"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,19 +80,62 @@ class Backtest:
             }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
 
+    def sums(self, component: str | None = None) -> pd.DataFrame:
+        """Score the intervals of quantities that are added up from paths.
+
+        It needs ``backtest(..., sums=True)``. A value that is missing in the truth is left out of
+        the paths too.
+
+        Parameters
+        ----------
+        component
+            The target component to score; by default all, each added up by itself.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each model and quantity: the ``sum`` and the ``peak`` over the horizon, and
+            for several series their ``total`` at each step, the ``sum of total`` and the ``peak of
+            total``. The columns are the ``interval`` that ``coverage`` should match, its mean
+            ``width``, the median's ``MAE``, and the ``count`` of values scored.
+        """
+        columns = self._columns(component)
+        rows = {
+            (name, quantity): {"interval": own.interval, **score_sums(values[:, :, columns])}
+            for name, own in self.models.items()
+            for quantity, values in own.sums.items()
+        }
+        if not rows:
+            raise ValueError("This backtest drew no paths. Run it with `sums=True`.")
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["model", "quantity"])
+
     def errors(
-        self, by: Grouping = "horizon", metric: str = "MASE", component: str | None = None
+        self,
+        by: str | TimeSeriesLike = "horizon",
+        metric: str = "MASE",
+        component: str | None = None,
+        *,
+        bins: Bins = 5,
     ) -> pd.DataFrame:
         """Break one metric down.
 
         Parameters
         ----------
         by
-            ``"horizon"`` (from 1), ``"origin"``, ``"series"`` or ``"component"``.
+            One of these, of which the first that matches counts:
+
+            - ``"horizon"`` (from 1), ``"origin"``, ``"series"`` or ``"component"``;
+            - the name of a covariate, or any TimeSeries with one column, for its value at the time
+              that is forecast;
+            - ``"hour"`` or ``"weekday"`` of that time, or the ``"day"``, ``"week"``, ``"month"``,
+              ``"quarter"`` or ``"year"`` in which it lies.
         metric
             ``"MASE"``, ``"MAE"``, ``"MSE"``, ``"pinball"`` or ``"coverage"``.
         component
             The target component to score; by default all.
+        bins
+            For a covariate, the edges of its ranges, or how many equally filled ones to make. One
+            with no more values than that, such as a flag, gets a row for each value.
 
         Returns
         -------
@@ -102,23 +143,16 @@ class Backtest:
             A row for each group and a column for each model.
         """
         columns = self._columns(component)
-        groups = {
-            "horizon": ((0, 2), np.arange(1, self.truth.horizon + 1)),
-            "origin": ((1, 2), self.truth.index.get_level_values("origin")),
-            "series": ((1, 2), self.truth.owners),
-            "component": ((0, 1), self.truth.series[0].components[columns]),
-        }
-        axes, labels = groups[_one_of("by", by, list(groups))]
+        covariates = self.future_covariates, self.past_covariates
+        codes, labels = group(self.truth, by, bins, covariates)
+        codes = codes[..., columns].ravel()
         table = {}
         for name in self.forecasts:
             losses = self._losses(name, columns)
             loss = losses[_one_of("metric", metric, list(losses))]
-            terms = {"sum": np.nansum(loss, axis=axes), "count": (~np.isnan(loss)).sum(axis=axes)}
-            totals = (
-                pd.DataFrame(terms, index=labels).groupby(level=0, sort=by != "component").sum()
-            )
-            table[name] = totals["sum"] / totals["count"]
-        return pd.DataFrame(table).rename_axis(by)
+            table[name] = pd.Series(loss.ravel()).groupby(codes).mean().drop(-1, errors="ignore")
+        means = pd.DataFrame(table)
+        return means.set_axis(labels[means.index])
 
     def worst(self, n: int = 5, model: str | None = None) -> pd.DataFrame:
         """Find the worst forecasts, passing over any that overlaps a worse one.
@@ -151,7 +185,7 @@ class Backtest:
         origin: pd.Timestamp | str | int | None = None,
         series: int = 0,
         component: str | None = None,
-    ) -> "Figure":
+    ) -> Figure:
         """Draw the history, the truth and every model's forecast from one origin.
 
         Parameters
@@ -162,9 +196,11 @@ class Backtest:
             The position of the series.
         component
             The target component; by default the first.
-        """
-        from darts_ext.evaluation.plots import plot_forecasts  # keeps the import of this light
 
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         rows = np.flatnonzero(self.truth.owners == series)
         origins = self.truth.index.get_level_values("origin")[rows]
         if not len(rows):
@@ -175,15 +211,31 @@ class Backtest:
                 f"{origins[0]} to {origins[-1]}; `.truth.index` lists them."
             )
         row = int(np.min(rows[-1 if origin is None else origins.get_loc(origin)]))
-        return plot_forecasts(self.truth, self.forecasts, row, self._columns(component).start or 0)
+        column = self._columns(component).start or 0
+        return plots.plot_forecasts(self.truth, self.forecasts, row, column)
 
     def plot_errors(
-        self, by: Grouping = "horizon", metric: str = "MASE", component: str | None = None
-    ) -> "Figure":
-        """Draw the table that `errors` returns for the same arguments."""
-        from darts_ext.evaluation.plots import plot_errors
+        self,
+        by: str | TimeSeriesLike = "horizon",
+        metric: str = "MASE",
+        component: str | None = None,
+        *,
+        bins: Bins = 5,
+    ) -> Figure:
+        """Draw one metric, broken down.
 
-        return plot_errors(self.errors(by, metric, component), metric)
+        Parameters
+        ----------
+        by, metric, component, bins
+            As for `errors`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        stated = {own.interval for own in self.models.values() if own.bounds is not None}
+        errors = self.errors(by, metric, component, bins=bins)
+        return plots.plot_errors(errors, metric, sorted(stated) if metric == "coverage" else [])
 
     def __repr__(self) -> str:
         return (

@@ -1,20 +1,35 @@
-"""Running a backtest, and refusing one that would leak."""
+"""Running a backtest."""
 
+import difflib
+import inspect
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
+from darts.dataprocessing import Pipeline
+from darts.dataprocessing.transformers import BaseDataTransformer
 from darts.models.forecasting.forecasting_model import ForecastingModel
 from darts.typing import TimeSeriesLike
 from darts.utils.ts_utils import series2seq
 
-from darts_ext.adapters.backtesting import HistoricalForecasts, needs_retraining, unwrapped
+from darts_ext.adapters.backtesting import (
+    Forecasts,
+    HistoricalForecasts,
+    joined,
+    needs_retraining,
+    seen_until,
+    unwrapped,
+)
 from darts_ext.adapters.data import season
 from darts_ext.adapters.data.windows import time_at
+from darts_ext.evaluation import leaks
+from darts_ext.evaluation.replay import check_replay, replay
 from darts_ext.evaluation.result import NAIVE, Backtest
+from darts_ext.evaluation.sums import sample_sums
 from darts_ext.evaluation.truth import Truth
 
 
@@ -31,9 +46,13 @@ def backtest(
     season_length: int | None = None,
     interval: float | None = None,
     num_samples: int = 100,
-    retrain: Any = None,
+    sums: bool = False,
+    update_every: int | None = None,
+    retrain: bool | int | Callable[..., bool] | None = None,
     allow_in_sample: bool = False,
+    data_transformers: Mapping[str, BaseDataTransformer | Pipeline] | None = None,
     random_state: int = 0,
+    verbose: bool = False,
     **options: Any,
 ) -> Backtest:
     """Forecast from many past origins with any Darts model, to score it against what happened.
@@ -60,15 +79,25 @@ def backtest(
     interval
         The interval's nominal coverage; by default 0.8, or the nearest that a quantile model has.
     num_samples
-        The paths drawn for quantiles that the model cannot give directly.
+        The paths drawn for quantiles that the model cannot give directly, and for `sums`.
+    sums
+        Also draw paths, so that `Backtest.sums` can score the intervals of sums, peaks and totals.
+    update_every
+        Replay the daily routine: call `update` on a copy of the model at the first origin and at
+        every so many after it, with all that was known by then.
     retrain
         As for `historical_forecasts`. By default only local models are fitted at each origin.
     allow_in_sample
         Accept origins inside the training period, as for a pretrained model or for new series.
+    data_transformers
+        As for `historical_forecasts`: fitted transformers, by ``"series"``, ``"past_covariates"``
+        or ``"future_covariates"``. The scores are in the units of `series`.
     random_state
         The seed of any sampling.
+    verbose
+        Whether to show progress.
     **options
-        Passed to `historical_forecasts`, such as ``data_transformers`` or ``verbose``.
+        Other arguments of `historical_forecasts`, such as ``train_length`` or ``fit_kwargs``.
 
     Returns
     -------
@@ -84,37 +113,59 @@ def backtest(
         season_length = getattr(inner, "season_length", None) or season.season_length(panel[0].freq)
     _check_settings(name, interval, season_length, num_samples, options)
     _check_series(panel)
-    _check_past_covariates(inner, horizon, past)
-    retrain = needs_retraining(model) if retrain is None else retrain
-    seen = seen_until(inner)
-    if isinstance(seen, pd.Timestamp) != panel[0].has_datetime_index:
-        seen = None  # Dates and step numbers cannot be compared.
+    leaks.check_past_covariates(inner, horizon, past)
+    if inner is not model:  # A conformal model ignores `retrain`.
+        retrain = False
+    elif retrain is None:
+        retrain = needs_retraining(model)
+    seen = _comparable(seen_until(model), panel[0])
+    if callable(retrain) and not allow_in_sample:
+        retrain = leaks.watched(retrain, seen)
     runner = HistoricalForecasts(
         model,
         panel,
-        past_covariates=past,
-        future_covariates=future,
+        past,
+        future,
+        interval,
+        num_samples,
         start=_start(start, seen, panel[0]),
         forecast_horizon=horizon,
         stride=stride,
         retrain=retrain,
+        data_transformers=data_transformers,
         random_state=random_state,
+        verbose=verbose,
         **options,
     )
-    forecasts = runner.run(interval, num_samples)
+    if update_every is not None:
+        check_replay(runner, update_every)
+    forecasts = runner.run()
     owners = np.repeat(np.arange(len(panel)), [len(own) for own in runner.positions])
     positions = np.concatenate(runner.positions)
     truth = Truth(panel, owners, positions, horizon, season_length, model.output_chunk_shift)
-    if seen is not None and not retrain and not allow_in_sample:
-        _check_unseen(truth, seen)
+    if not allow_in_sample:
+        leaks.check_unseen(truth, _comparable(seen_until(model, bool(retrain)), panel[0]))
+    if sums and forecasts.bounds is None:
+        raise ValueError("`sums=True` scores intervals, and this model gives none. Leave it out.")
+
+    def completed(part: Forecasts, source: HistoricalForecasts, rows: np.ndarray) -> Forecasts:
+        return replace(part, sums=sample_sums(source, truth, rows, part.interval)) if sums else part
+
+    if update_every is None:
+        forecasts = completed(forecasts, runner, np.arange(len(owners)))
+    else:
+        stretches = [
+            (completed(updated.run_at(owners[rows], positions[rows]), updated, rows), rows)
+            for updated, rows in replay(runner, truth, update_every)
+        ]
+        forecasts = joined(*zip(*stretches, strict=True))
     _check_forecasts(forecasts.point, truth)
     return Backtest(truth, {name or type(model).__name__: forecasts}, past, future)
 
 
-def seen_until(model: ForecastingModel) -> pd.Timestamp | int | None:
-    """Return the last time in a model's training data, or None if it does not remember."""
-    trained_on = model.training_series
-    return getattr(model, "seen_until", None if trained_on is None else trained_on.end_time())
+def _comparable(time: pd.Timestamp | int | None, series: TimeSeries) -> pd.Timestamp | int | None:
+    """Drop a date where the series has step numbers, and the reverse."""
+    return time if isinstance(time, pd.Timestamp) == series.has_datetime_index else None
 
 
 def _start(start: Any, seen: pd.Timestamp | int | None, series: TimeSeries) -> Any:
@@ -144,6 +195,12 @@ def _check_settings(
         raise ValueError("`season_length` must be at least 1, and `num_samples` at least 2.")
     if taken := sorted({"last_points_only", "predict_likelihood_parameters"} & set(options)):
         raise ValueError(f"`backtest` sets {taken} itself. Leave that out.")
+    takers = (backtest, ForecastingModel.historical_forecasts)
+    known = [name for taker in takers for name in inspect.signature(taker).parameters]
+    for wrong in (name for name in options if name not in known):
+        near = difflib.get_close_matches(wrong, known, 1, 0.5)
+        hint = f" Did you mean `{near[0]}`?" if near else ""
+        raise TypeError(f"`backtest` has no argument `{wrong}`.{hint}")
 
 
 def _check_series(panel: Sequence[TimeSeries]) -> None:
@@ -155,33 +212,6 @@ def _check_series(panel: Sequence[TimeSeries]) -> None:
                 f"Series {index}: column {one.components[column]!r} is infinite at "
                 f"{time_at(one, step)}. Replace that value with NaN to mark it as missing."
             )
-
-
-def _check_past_covariates(
-    model: ForecastingModel, horizon: int, past: Sequence[TimeSeries] | None
-) -> None:
-    """Refuse a roll-out for which Darts would read past covariates from beyond the origin."""
-    latest_lag, chunk = model.extreme_lags[3], model.output_chunk_length
-    if latest_lag is None or chunk is None:
-        return
-    kept = getattr(model, "past_covariate_series", None)
-    encoded = set(model.encoders.past_components) if model.encoders else set()
-    measured = past is not None or (kept is not None and set(kept.components) - encoded)
-    if measured and horizon > (reach := chunk - latest_lag - 1):
-        raise ValueError(
-            f"A forecast of {horizon} steps would read past covariates from after its origin, "
-            f"which leaks the future. Use a `forecast_horizon` up to {reach}, or a model with a "
-            "longer `output_chunk_length`."
-        )
-
-
-def _check_unseen(truth: Truth, seen: pd.Timestamp | int) -> None:
-    for series, origin in truth.index[truth.index.get_level_values("origin") <= seen][:1]:
-        raise ValueError(
-            f"Series {series} is forecast from {origin}, but the model was fitted on data up to "
-            f"{seen}, so the scores would flatter it. Use a later `start`, or pass "
-            "`allow_in_sample=True` if it never learnt from this series."
-        )
 
 
 def _check_forecasts(point: np.ndarray, truth: Truth) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
+from darts.utils.utils import generate_index
 
 from darts_ext.adapters.data.season import naive_error
 
@@ -48,8 +49,37 @@ class Truth:
         """The values to forecast, as (row, horizon, component), with NaN in gaps."""
         return self.delayed(0)
 
+    def times(self) -> list[pd.Index]:
+        """List the times that are forecast.
+
+        Returns
+        -------
+        list of pandas.Index
+            For each series that has rows, their steps' times, one row after another.
+        """
+        times = []
+        for one, positions in self._by_series():
+            steps = (positions[:, None] + self._steps).ravel()
+            # With `overlap_end`, forecasts run past the series.
+            index = generate_index(one.start_time(), length=int(steps.max()) + 1, freq=one.freq)
+            times.append(index[steps])
+        return times
+
     def delayed(self, steps: int, rows: slice = slice(None)) -> np.ndarray:
-        """Return the values `steps` before those in `actual`."""
+        """Read the truth of some steps earlier.
+
+        Parameters
+        ----------
+        steps
+            The delay.
+        rows
+            The forecasts to read it for; by default all.
+
+        Returns
+        -------
+        numpy.ndarray
+            Shaped like `actual`.
+        """
         return self._gather(self._values, self._steps - steps, rows)
 
     @cached_property

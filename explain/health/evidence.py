@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from darts_ext.adapters.backtesting import seen_until
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.adapters.fitted.model_data import ModelData, season_of, window_shape
 from darts_ext.evaluation import Backtest, Forecasts, Truth
-from darts_ext.evaluation.run import seen_until
 from darts_ext.explain.cases.case import Case
 from darts_ext.explain.cases.origins import times_at, usable_positions
 from darts_ext.explain.cases.planned import Cases

@@ -163,3 +163,45 @@ def test_unknown_choices_are_refused(call, message):
     truth = truth_of(wave())
     with pytest.raises(ValueError, match=message):
         call(result_of(truth, truth.actual))
+
+
+@pytest.fixture(scope="module")
+def failing_when_hot():
+    """The error is the heat at the forecast time, which counts the days; the interval is ±100."""
+    series = wave().with_static_covariates(pd.DataFrame({"town": ["東京"]}))
+    truth = truth_of(
+        series, series.with_static_covariates(pd.DataFrame({"town": ["Bern"]})), shift=2
+    )
+    days = np.arange(-5.0, 120)
+    times = pd.date_range(end=series.end_time(), periods=len(days))
+    weather = TimeSeries(times, np.c_[days, days >= 100], components=["heat", "hot"])
+    point = truth.actual + (truth.positions[:, None] + 2 + np.arange(HORIZON))[..., None]
+    forecasts = Forecasts(point, np.stack([point - 99.5, point + 99.5]), 0.8)
+    return Backtest(truth, {"model": forecasts}, None, [weather] * 2)
+
+
+def test_error_and_coverage_are_broken_down_by_a_covariate(failing_when_hot):
+    errors = failing_when_hot.errors
+    assert errors("hot", "coverage")["model"].to_dict() == {0: 1, 1: 0}
+    assert errors("heat", "MAE", bins=[79, 89, 99])["model"].tolist() == pytest.approx([84, 94.5])
+    ranges = errors("heat", "MAE")["model"]
+    assert len(ranges) == 5
+    assert all(error in bounds for bounds, error in ranges.items())
+    other = failing_when_hot.future_covariates[0]["hot"].with_columns_renamed("hot", "horizon")
+    assert errors(other, "coverage")["model"].tolist() == [1, 0]
+    assert errors("town").index.tolist() == ["Bern", "東京"]
+
+
+def test_errors_are_broken_down_by_the_period_of_the_forecast_time(failing_when_hot):
+    days = failing_when_hot.errors("day", "MAE")["model"]
+    assert days.to_numpy() == pytest.approx(days.index.day_of_year - 1)
+    assert failing_when_hot.errors("month").index.astype(str).tolist() == ["2024-03", "2024-04"]
+    assert failing_when_hot.errors("weekday").index.tolist()[:2] == ["Mon", "Tue"]
+    with pytest.raises(ValueError, match=r"`by` must be one of .*'heat'"):
+        failing_when_hot.errors("temperature")
+
+
+@pytest.mark.parametrize("by", ["heat", "hot", "town", "week", "weekday", "hour"])
+def test_coverage_is_drawn_beside_the_stated_share(by, failing_when_hot):
+    legend = failing_when_hot.plot_errors(by, "coverage").legends[0]
+    assert {text.get_text() for text in legend.texts} == {"model", "stated 80%"}

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -161,3 +163,21 @@ def test_a_model_fitted_on_dates_is_backtested_on_step_numbers():
     numbered = TimeSeries.from_values(LOAD.values(), static_covariates=LOAD.static_covariates)
     result = backtest(fitted(), numbered, start=100, stride=50)
     assert result.truth.positions.tolist() == [100, 150, 200]
+
+
+def test_backtests_in_several_threads_each_get_their_own_result():
+    model = fitted(QuantileRegression([0.1, 0.5, 0.9]))
+
+    def run(horizon):
+        [forecasts] = backtest(model, LOAD, forecast_horizon=horizon, stride=9).models.values()
+        return forecasts.bounds
+
+    expected = {horizon: run(horizon) for horizon in (3, 6, 9, 14)}
+    with ThreadPoolExecutor(4) as pool:
+        for horizon, bounds in zip([*expected] * 4, pool.map(run, [*expected] * 4), strict=True):
+            np.testing.assert_array_equal(bounds, expected[horizon])
+
+
+def test_a_misspelt_argument_is_given_its_right_name():
+    with pytest.raises(TypeError, match="Did you mean `forecast_horizon`"):
+        backtest(LinearRegressionModel(2), LOAD, horizon=3)
