@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 import pydantic
 from darts import TimeSeries
-from pydantic import ConfigDict, Field, StrictInt
+from pydantic import ConfigDict, Field, StrictBool, StrictInt
 
+from darts_ext.adapters.data.schema import Schema
 from darts_ext.base.model import BaseModel
 
 Step = Annotated[StrictInt, Field(ge=1)]
+Static = StrictBool | StrictInt | float | str | None
 Data = tuple[TimeSeries, TimeSeries | None, TimeSeries | None]
 
 
@@ -68,15 +70,15 @@ class Window(pydantic.BaseModel):
     series: Table
     past_covariates: Table | None = None
     future_covariates: Table | None = None
-    static_covariates: dict[str, float | str | list[float | str | None] | None] = {}
+    static_covariates: dict[str, Static | list[Static]] = {}
 
-    def to_data(self, columns: dict[str, list[str]]) -> Data:
+    def to_data(self, columns: dict[str, list[str]], schema: Schema) -> Data:
         """Return the target and its past and future covariates, given `input_columns`."""
         for field, names in columns.items():
             if bool(names) != bool(getattr(self, field)):
                 need = f"needs `{field}`: {names}" if names else f"takes no `{field}`"
                 raise ValueError(f"The model {need}.")
-        static = self._static(columns["static_covariates"])
+        static = self._static(schema)
         series = self.series.to_series("series", columns["series"], static=static)
         past, future = (
             (table := getattr(self, field)) and table.to_series(field, columns[field], series.freq)
@@ -84,12 +86,15 @@ class Window(pydantic.BaseModel):
         )
         return series, past, future
 
-    def _static(self, names: list[str]) -> pd.DataFrame | None:
+    def _static(self, schema: Schema) -> pd.DataFrame | None:
+        names = schema.static
         if missing := [name for name in names if name not in self.static_covariates]:
             raise ValueError(
                 f"`static_covariates` lacks {missing}. Send null for an unknown value."
             )
         given = {name: self.static_covariates[name] for name in names}
+        for name in filter(schema.is_text, names):
+            given[name] = _as_label(given[name], schema.categories[name])
         per_component = any(isinstance(value, list) for value in given.values())
         return pd.DataFrame(given if per_component else [given]) if names else None
 
@@ -110,6 +115,19 @@ class ExplainRequest(Window):
     baseline: StrictInt | str = "usual"
     output: float | str = 0.5
     reduce: str | None = None
+
+
+def _as_label(value: Any, labels: list[str]) -> Any:
+    """Read a number as the trained label that spells it, since JSON writers turn "1" into 1.0."""
+    if isinstance(value, list):
+        return [_as_label(one, labels) for one in value]
+    if isinstance(value, str | None) or str(value) in labels:
+        return value if value is None else str(value)
+    numbers = pd.to_numeric(pd.Series(labels), errors="coerce")
+    spelt = [label for label, number in zip(labels, numbers, strict=True) if number == value]
+    if len(spelt) > 1:
+        raise ValueError(f"{value} could be any of the labels {spelt}. Send it as text.")
+    return spelt[0] if spelt else str(value)
 
 
 def _times(field: str, index: list[Any]) -> pd.Index:

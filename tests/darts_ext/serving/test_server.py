@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from darts_ext.serving.cli import main
+from darts_ext.serving.server import Server
 
 KEY = "key-for-this-test"
 
@@ -30,10 +31,12 @@ def process(saved, port, tmp_path_factory):
     """The server. On SIGTERM it must leave no process and no file behind."""
     folder = tmp_path_factory.mktemp("cwd")
     options = ["--port", str(port), "--max-request-mb", "0.1", "--log-level", "warning"]
+    packages = tmp_path_factory.mktemp("packages")
+    (packages / "mcp.py").touch()  # LitServe takes this for a sign that `fastmcp` is there too.
     process = psutil.Popen(
-        [sys.executable, "-m", "darts_ext.serving", saved, *options],
+        [sys.executable, "-m", "darts_ext.serving", saved, *options, "--timeout", "100"],
         cwd=folder,
-        env=os.environ | {"LIT_SERVER_API_KEY": KEY},
+        env=os.environ | {"LIT_SERVER_API_KEY": KEY, "PYTHONPATH": str(packages)},
     )
     yield process
     family = [process, *process.children(recursive=True)]
@@ -74,6 +77,7 @@ def test_it_listens_on_loopback_only_and_asks_for_the_key(client, process, input
     assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
     for path in ("/predict", "/explain"):
         assert client.post(path, json=body(**inputs), headers={"X-API-Key": "x"}).status_code == 401
+    assert {client.get(path).status_code for path in ("/docs", "/redoc", "/openapi.json")} == {404}
 
 
 def test_info_lists_the_columns_to_send(client):
@@ -117,8 +121,14 @@ def test_a_malformed_body_gets_a_clear_4xx(content, status, message, path, clien
     assert message in reply.json()["detail"]
 
 
-def test_forecasts_pass_an_explanation_that_is_stuck(client, process, served, inputs, body):
+def explaining_process(client, process, request):
+    assert client.post("/explain", json=request).is_success
     [explainer] = [child for child in process.children() if child.nice() > process.nice()]
+    return explainer
+
+
+def test_forecasts_pass_an_explanation_that_is_stuck(client, process, served, inputs, body):
+    explainer = explaining_process(client, process, body(**inputs, horizons=1))
     with ThreadPoolExecutor(1) as pool:
         explainer.suspend()
         try:
@@ -134,10 +144,23 @@ def test_forecasts_pass_an_explanation_that_is_stuck(client, process, served, in
     assert total == pytest.approx(forecasts["forecast"].sum(), rel=1e-2)
 
 
+def test_a_dead_explainer_is_replaced_and_forecasts_go_on(client, process, inputs, body):
+    request = body(**inputs, horizons=1)
+    first = explaining_process(client, process, request)
+    with ThreadPoolExecutor(1) as pool:
+        first.suspend()
+        question = pool.submit(client.post, "/explain", json=request)
+        assert client.post("/predict", json=body(**inputs)).is_success
+        first.kill()
+    assert question.result().status_code in (200, 503)  # 200 if it arrived after the death
+    assert client.post("/predict", json=body(**inputs)).is_success
+    assert explaining_process(client, process, request).pid != first.pid
+
+
 @pytest.fixture
 def run():
     """Stand in for the one call that would open a socket."""
-    with patch.object(litserve.LitServer, "run", autospec=True) as run:
+    with patch.object(Server, "run", autospec=True) as run:
         yield run
 
 
@@ -158,8 +181,7 @@ def test_other_hosts_need_an_api_key(host, run, saved, monkeypatch, capsys):
 @pytest.mark.parametrize(("options", "seconds"), [([], 0.05), (["--batch-window-ms", "5"], 0.005)])
 def test_the_batching_window_can_be_set(options, seconds, run, saved):
     main([str(saved), *options])
-    forecasts, _ = run.call_args.args[0].lit_api
-    assert forecasts.batch_timeout == seconds
+    assert run.call_args.args[0].lit_api.batch_timeout == seconds
 
 
 def test_a_bad_file_or_setting_stops_the_command_with_a_sentence(run, tiny, tmp_path, capsys):

@@ -5,21 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from darts_ext.explain import ForecastExplainer
-from darts_ext.serving.apis import ExplainAPI, ForecastAPI
-from darts_ext.serving.requests import ExplainRequest, ForecastRequest
+from darts_ext.serving.forecasts import ForecastAPI
+from darts_ext.serving.replies import reply
+from darts_ext.serving.requests import ForecastRequest
 
 
-def started(api_class, path):
-    api = api_class(path, threads=1, max_steps=20)
-    with patch("os.nice"):
-        api.setup("cpu")
+def started(path):
+    api = ForecastAPI((path, 1, 20))
+    api.setup("cpu")
     return api
 
 
 @pytest.fixture(scope="module")
 def api(saved):
-    return started(ForecastAPI, saved)
+    return started(saved)
 
 
 def answer(api, *bodies):
@@ -55,7 +54,7 @@ def test_gaps_unseen_labels_and_spare_columns_are_read_as_predict_does(
 def test_any_kind_of_index_is_continued(freq, tiny, wave, tmp_path, body, assert_forecast):
     model = tiny().fit(wave(freq=freq))
     model.save_safetensors(tmp_path)
-    [(_, content)] = answer(started(ForecastAPI, tmp_path), body(wave(freq=freq)))
+    [(_, content)] = answer(started(tmp_path), body(wave(freq=freq)))
     assert_forecast(content, model.predict(4))
 
 
@@ -115,27 +114,30 @@ def test_a_fault_of_the_server_is_logged_and_not_blamed_on_the_client(api, input
     assert "private" in caplog.text
 
 
-def test_an_explanation_equals_the_explainers_own(saved, served, inputs, body):
-    options = {"horizons": [1, 4], "target_components": "b", "method": "occlusion"}
-    reply = started(ExplainAPI, saved).predict(ExplainRequest(**body(**inputs, **options)))
-    table = pd.DataFrame(json.loads(reply.body)["attributions"])
-    sums = table.pivot_table("attribution", "horizon", "variable", "sum")
-    expected = ForecastExplainer(served).explain(*inputs.values(), **options).by_variable()
-    assert sums[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
+def test_a_warning_reaches_only_the_client_that_caused_it(api, inputs, body):
+    faint = inputs | {"series": inputs["series"] * 1e-9}
+    requests = [ForecastRequest(**body(**one)) for one in (inputs, faint, inputs, faint)]
+    replies = api.answer(requests)
+    assert [reply.status_code for reply in replies] == [200] * 4
+    notes = [json.loads(reply.headers.get("X-Warnings", "[]")) for reply in replies]
+    assert notes[0] == notes[2] == []
+    assert notes[1] == notes[3]
+    assert "far smaller scale" in notes[1][0]
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"horizons": [1, 21]}, "limit is 20"),
-        ({"method": "guess"}, "guess"),
-        ({"target_components": "c"}, "'c'"),
-        ({"baseline": "someday"}, "someday"),
-        ({"output": "width"}, "width"),
-        ({"reduce": "sum"}, "sum"),
-    ],
-)
-def test_a_bad_question_is_named(options, message, saved, inputs, body):
-    reply = started(ExplainAPI, saved).predict(ExplainRequest(**body(**inputs, **options)))
-    assert reply.status_code == 422
-    assert message in json.loads(reply.body)["detail"]
+def test_warnings_in_any_script_fit_in_a_header():
+    header = reply({}, notes=[f"{n} {'東京' * 999}" for n in range(3)]).headers["X-Warnings"]
+    assert len(header) <= 3000
+    assert [note[:4] for note in json.loads(header)] == ["0 東京", "1 東京", "2 東京"]
+
+
+def test_a_number_is_read_as_the_label_that_spells_it(tiny, wave, tmp_path, body, assert_forecast):
+    labels = ["1", "02", "3", "3.0", "True"]
+    shops = [wave(static={"shop": [label]}) for label in labels]
+    model = tiny().fit(shops)
+    model.save(tmp_path / "model.pt")
+    values = [1, 1.0, 2, 3, 3.0, True]
+    requests = (body(shops[0], static_covariates={"shop": value}) for value in values)
+    replies = answer(started(tmp_path / "model.pt"), *requests)
+    for (_, content), shop in zip(replies, [0, 0, 1, 2, 3, 4], strict=True):
+        assert_forecast(content, model.predict(4, shops[shop]))
