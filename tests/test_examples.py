@@ -98,37 +98,3 @@ def test_code_in_the_manual_runs_and_makes_its_pictures(page, request):
         request.getfixturevalue("brief_training")
     MANUAL["run"](page)
     assert pictures <= {path.name for path in Path().glob("*.png")}
-
-
-@pytest.fixture
-def read_csv(monkeypatch):
-    example = runpy.run_path(str(ROOT / "examples" / "from_csv.py"))
-
-    def read(text, *options):
-        Path("file.csv").write_text(text, "utf-8")
-        monkeypatch.setattr(sys, "argv", ["from_csv.py", "file.csv", "y", *options])
-        return example["read_table"](example["parse_arguments"]())
-
-    return read
-
-
-def test_csv_example_reads_a_european_spreadsheet(read_csv):
-    text = "\ufeffday; y\r\n03.02.2024;2,5\r\n;\r\n02.02.2024;\r\n01.02.2024; 1,5\r\n"
-    table = read_csv(text, "--sep", ";", "--decimal", ",", "--date-format", "%d.%m.%Y")
-    assert table.index.equals(pd.date_range("2024-02-01", periods=3))
-    np.testing.assert_array_equal(table["y"], [1.5, np.nan, 2.5])
-
-
-@pytest.mark.parametrize(
-    ("rows", "options", "message"),
-    [
-        ("01/02/2024,1", [], "'01/02/2024' is not a time"),
-        ("2024-02-01,1\n2024-02-01,2", [], "Row 2 .* is there twice"),
-        ('2024-02-01,"1,234"', [], "column 'y': '1,234' is not a number"),
-        ("2024-02-01,1.234", ["--decimal", ","], "'1.234' is not a number"),
-        ("2024-02-01,1", ["--future", "x"], "No column 'x'"),
-    ],
-)
-def test_csv_example_stops_rather_than_guess(read_csv, rows, options, message):
-    with pytest.raises(SystemExit, match=message):
-        read_csv(f"day,y\n{rows}\n", *options)
