@@ -1,5 +1,6 @@
 """Holiday features for `add_encoders`."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -31,6 +32,9 @@ class HolidayFeatures:
     A step longer than a day is special if any day in it is. It runs from its timestamp to the
     next, except at month, quarter and year ends, where it runs up to its timestamp.
 
+    Data from outside the years that the region's calendar spans is refused, and any other year
+    without a special day is warned of.
+
     Parameters
     ----------
     region
@@ -54,7 +58,7 @@ class HolidayFeatures:
         days = [self.special_days] if isinstance(self.special_days, str) else self.special_days
         # Plain text is what safe loading and JSON accept.
         object.__setattr__(self, "special_days", tuple(str(pd.Timestamp(d).date()) for d in days))
-        _public_holidays(self.region, 2000, 2000)  # an unknown region fails here, not in `fit`
+        _calendar(self.region)  # an unknown region fails here, not in `fit`
 
     @property
     def names(self) -> list[str]:
@@ -74,6 +78,7 @@ class HolidayFeatures:
             _public_holidays(self.region, *years),
             _day_numbers(pd.DatetimeIndex([*self.special_days])),
         )
+        self._check_years(index, special)
         special = np.concatenate([[-np.inf], special, [np.inf]])
         following = special.searchsorted(first)
         ahead, behind = (special[following] - last).clip(0), special[following - 1] - first
@@ -81,8 +86,38 @@ class HolidayFeatures:
         return np.stack([nearest == 0, nearest], axis=1)
 
     def series(self, times: pd.DatetimeIndex) -> TimeSeries:
-        """Return the features at some times as a covariate series with named components."""
+        """Compute the features as covariates.
+
+        Parameters
+        ----------
+        times
+            Evenly spaced times.
+
+        Returns
+        -------
+        TimeSeries
+            With the components in `names`.
+        """
         return TimeSeries(times, self(times), components=self.names)
+
+    def _check_years(self, index: pd.DatetimeIndex, special: np.ndarray) -> None:
+        years = np.arange(index[0].year, index[-1].year + 1)
+        listed = special.astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+        if not len(empty := np.setdiff1d(years, listed)):
+            return
+        calendar = _calendar(self.region)
+        span = (
+            f"{empty[0]}" if len(empty) == 1 else f"{len(empty)} years, {empty[0]} to {empty[-1]}"
+        )
+        message = (
+            f"The calendar {self.region!r} has no holiday in {span}, so no day there is marked. It "
+            f"spans {calendar.start_year} to {calendar.end_year}. Check the dates, list the "
+            "holidays in `special_days`, or remove the encoder."
+        )
+        outside = years[-1] < calendar.start_year or years[0] > calendar.end_year
+        if outside and len(empty) == len(years):
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=3)
 
     def _days_covered(self, index: pd.DatetimeIndex) -> tuple[np.ndarray, np.ndarray]:
         """Return the first and the last day of each step."""
@@ -129,17 +164,19 @@ def _day_numbers(times: pd.DatetimeIndex) -> np.ndarray:
 
 @lru_cache(maxsize=64)  # Darts encodes each series by itself, at every call
 def _public_holidays(region: str, first_year: int, last_year: int) -> np.ndarray:
+    dates = _calendar(region, range(first_year, last_year + 1))
+    return _day_numbers(pd.DatetimeIndex(list(dates)))
+
+
+def _calendar(region: str, years: range | None = None) -> holidays.HolidayBase:
     country, _, subdivision = region.partition("-")
     try:
-        dates = holidays.country_holidays(
-            country, subdiv=subdivision or None, years=range(first_year, last_year + 1)
-        )
+        return holidays.country_holidays(country, subdiv=subdivision or None, years=years)
     except NotImplementedError as error:
         raise ValueError(
             f"There are no holidays for {region!r}: {error}. Use a code such as 'US' or 'DE-BY'; "
             "`holidays.list_supported_countries()` lists them."
         ) from None
-    return _day_numbers(pd.DatetimeIndex(list(dates)))
 
 
 add_safe_globals([HolidayFeatures])

@@ -17,6 +17,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{error}. This needs the `{extra}` extra: pip install 'darts-ext[{extra}]'",
+            f"{error}. This needs the `{extra}` extra. In the folder of darts-ext, run: "
+            f"pip install '.[{extra}]'",
             name=error.name,
         ) from error

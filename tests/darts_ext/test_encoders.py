@@ -71,3 +71,11 @@ def test_a_stock_model_with_the_encoder_loads_safely(tmp_path):
     assert model.future_covariate_series.values()[:, 0].sum() == 48
     model.save(str(tmp_path / "model.pt"))
     assert DLinearModel.load(str(tmp_path / "model.pt")).predict(6) == model.predict(6)
+
+
+def test_years_that_the_calendar_lacks_are_refused_or_warned_of():
+    with pytest.raises(ValueError, match=r"'DE' has no holiday in 1970.*spans 1991"):
+        features("1970-01-01", 100, region="DE")
+    with pytest.warns(UserWarning, match="no holiday in 2 years, 1989 to 1990"):
+        features("1989-01-01", 1000, region="DE")
+    assert features("1970-01-01", 100, region="DE", special_days=["1970-03-30"])[0].sum() == 1
