@@ -4,7 +4,6 @@ Run as ``python -m benchmarks.explain_recovery``. It needs no data files.
 """
 
 import argparse
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,8 @@ from torch import Tensor
 from darts_ext import FusionTransformerModel
 from darts_ext.adapters.fitted.flat_inputs import FUTURE
 from darts_ext.datasets import SimulatedLoad, simulate_load
-from darts_ext.explain import ForecastExplainer
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.methods import attribute
+from darts_ext.explain import Case, ForecastExplainer
+from darts_ext.explain.methods.integrated_gradients import attribute
 
 HELD_BACK = 120 * 24
 BASELINES = ["usual", "usual_weekday", "any_time", "window_mean"]
@@ -37,7 +35,7 @@ def found_and_true(data: SimulatedLoad, case: Case) -> np.ndarray:
         return layout.split(windows)[FUTURE][..., -layout.steps :, :].numpy()
 
     usual = np.mean([effects(window) for window in ahead(case.baselines)], axis=0)
-    found = layout.split(attribute(case)[:, 0])[FUTURE].numpy()
+    found = layout.split(attribute(case.batch)[0])[FUTURE].numpy()
     period = found[:, -layout.steps :].sum(1)
     return np.stack([period, found.sum(1), effects(ahead(case.inputs)) - usual])
 
@@ -48,7 +46,7 @@ def recovery(model: FusionTransformerModel, data: SimulatedLoad, stride: int) ->
     origins, rows = data.load[0].time_index[-HELD_BACK::stride], {}
     for baseline in BASELINES:
         cases = explainer.cases(origins=origins, baseline=baseline)
-        *found, true = np.concatenate(cases.map(partial(found_and_true, data)), axis=1)
+        *found, true = np.concatenate([found_and_true(data, case) for case in cases], axis=1)
         for lags, effect in zip(("forecast period", "all lags"), found, strict=True):
             rows[lags, baseline, "recovered %"] = 100 * (effect * true).sum(0) / (true**2).sum(0)
             rows[lags, baseline, "error %"] = 100 * abs(effect - true).sum(0) / abs(true).sum(0)

@@ -24,8 +24,7 @@ from torch import Tensor
 from benchmarks.timing import timed
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.datasets import simulate_load
-from darts_ext.explain import ForecastExplainer
-from darts_ext.explain.cases.case import Case
+from darts_ext.explain import Case, ForecastExplainer
 
 MODELS = {
     "TiDE": (TiDEModel, {"use_reversible_instance_norm": True}),

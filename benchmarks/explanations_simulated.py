@@ -19,8 +19,7 @@ from sklearn.metrics import average_precision_score
 
 from benchmarks.drivers import HORIZON, INPUT, NOISE, SIMULATIONS, TRAIN_END, Simulation
 from darts_ext import FusionTransformerModel
-from darts_ext.explain import ForecastExplainer, methods
-from darts_ext.explain.cases.case import Case
+from darts_ext.explain import Case, ForecastExplainer, methods
 
 _SUFFIXES = {"target": "target", "past_covariate": "pastcov", "future_covariate": "futcov"}
 _SHAP_BACKGROUND, _TFT_EPOCHS = 20, 12
@@ -30,7 +29,7 @@ Explainer = Callable[[Case], tuple[np.ndarray, np.ndarray]]
 
 def ours(case: Case) -> tuple[np.ndarray, np.ndarray]:
     """The default method and baseline."""
-    return methods.attribute(case)[:, 0].numpy(), case.baselines.numpy()
+    return methods.find("integrated_gradients")(case.batch)[0].numpy(), case.baselines.numpy()
 
 
 def plain_captum(case: Case) -> tuple[np.ndarray, np.ndarray]:

@@ -140,8 +140,10 @@ class ForecastFunction:
         return REDUCTIONS[self.reduce](chosen, -2, keepdim=True) if self.reduce else chosen
 
     def asking(self, **changes: Any) -> "ForecastFunction":
-        """Return the same function with another `output` or `reduce`."""
+        """Return the same function with other `horizons`, `components`, `output` or `reduce`."""
         twin = copy.copy(self)
+        twin.horizons = list(changes.pop("horizons", self.horizons))
+        twin.components = list(changes.pop("components", self.components))
         current: dict[str, Any] = {"output": self.output.choice, "reduce": self.reduce}
         twin._ask(**current | changes)
         return twin

@@ -14,7 +14,6 @@ from darts_ext.adapters.data.season import season_length
 from darts_ext.adapters.data.windows import WindowShape, time_at
 from darts_ext.adapters.fitted.data_transformers import ARGUMENTS, Scaling
 from darts_ext.adapters.fitted.families import family_of
-from darts_ext.adapters.fitted.families.neural import ReadsRawData
 from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, STATIC, TARGET, FlatInputs
 from darts_ext.adapters.fitted.model_inputs import ModelData
 
@@ -57,15 +56,6 @@ def min_input(model: GlobalForecastingModel) -> int:
 def season_of(model: GlobalForecastingModel, data: ModelData) -> int:
     """Return the steps in a season: the model's own, else those that the frequency implies."""
     return family_of(model).season_length or season_length(data.series[0].freq)
-
-
-def typical_statics(model: GlobalForecastingModel) -> dict[str, float]:
-    """Return each numeric static covariate's mean in training, where the model remembers it."""
-    if not isinstance(model, ReadsRawData) or model.schema.static_rows > 1:
-        return {}
-    numeric = [name for name in model.schema.static if name not in model.schema.categories]
-    means = model.model.get_buffer("preparation.static.statistics.mean").tolist()  # type: ignore[attr-defined]
-    return dict(zip(numeric, means, strict=True))
 
 
 def kept_data(model: GlobalForecastingModel, scaling: Scaling) -> dict[str, TimeSeries]:

@@ -7,16 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from darts_ext.explain.attribution.grouping import by_driver, drivers_of
 from darts_ext.support import plotting
 from darts_ext.support.plotting import label, new_figure
 
 
 def plot_overview(data: xr.Dataset, top: int) -> Figure:
-    """Draw a bar per variable, and beside it that variable's attribution at each lag."""
+    """Draw a bar per driver, and beside it that driver's attribution at each lag."""
     data = data.isel(component=0)
     signed = data.sizes["case"] == 1
     cells = pd.DataFrame(data["attribution"].mean("horizon").values.T)  # (inputs, cases)
-    names = pool_names(data["label"].values, cells, top)
+    [ids], drivers = drivers_of(data)
+    names = pool_names(np.take(drivers, ids), cells, top)
 
     def across_cases(sums: pd.DataFrame) -> pd.Series:
         return (sums if signed else sums.abs()).mean(axis=1)
@@ -55,6 +57,51 @@ def plot_horizons(data: xr.Dataset, variable: str | None) -> Figure:
     name = f"{variable or 'All variables'}: effect on {data['component'].item()}"
     axes.set_title(label(name, width=80, lines=2), fontsize="medium")
     return figure
+
+
+def plot_steps(data: xr.Dataset, top: int) -> Figure:
+    """Draw the first series' forecast and baseline forecast, over its drivers at each step."""
+    if data["horizon"].dtype.kind != "i":
+        raise ValueError("This result has no steps to draw. Explain again without `reduce`.")
+    data = data.isel(component=[0], case=data["series"].values == data["series"].values[0])
+    data = data.sortby("origin")
+    steps = data["horizon"].values - 1 + data.attrs["shift"]
+    times = pd.Index(data["time"].sel(step=steps).values.ravel())
+    effects = by_driver(data, data["attribution"].values)
+    table = pd.DataFrame(effects.values.reshape(len(times), -1), times, effects["driver"].values)
+    curves = pd.DataFrame({n: data[n].values.ravel() for n in ("forecast", "baseline_forecast")})
+    # Where forecasts overlap, the latest one is drawn.
+    table = pd.concat([table, curves.set_axis(times)], axis=1)
+    table = table[~table.index.duplicated(keep="last")].sort_index()
+
+    figure, (curve, stack) = new_figure(2, size=(9, 5), sharex=True)
+    dots = "o" if len(table) == 1 else ""
+    curve.plot(table.iloc[:, -2], dots, color=plotting.FORECAST, linewidth=2.2, label="forecast")
+    baseline = label(data["baseline"].values[0], 60, 1)
+    curve.plot(table.iloc[:, -1], dots + "--", color="#777777", linewidth=1.1, label=baseline)
+    curve.set_ylabel(label(data["component"].item(), 28, 2))
+    curve.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
+    draw_stack(stack, table.iloc[:, :-2], top)
+    stack.set_ylabel("effect")
+    figure.legend(handles=stack.containers, loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def draw_stack(axes: Axes, effects: pd.DataFrame, top: int) -> None:
+    """Stack each time's effects, those that raise above zero and those that lower below it."""
+    effects, times = effects.loc[:, effects.abs().sum() > 0].fillna(0), effects.index
+    names = pool_names(effects.columns.to_numpy(), effects.T, min(top, len(plotting.PALETTE) - 1))
+    pooled = effects.T.groupby(names, observed=True).sum()
+    width = 0.85 * np.diff(times).min() if len(times) > 1 else 0.8
+    above, below = np.zeros((2, len(times)))
+    colours = [*plotting.PALETTE[1:-1], plotting.PALETTE[0], plotting.PALETTE[-1]]
+    for (name, own), colour in zip(pooled.iterrows(), colours, strict=False):
+        bottom = np.where(own > 0, above, below)
+        axes.bar(times, own, width, bottom, color=colour, linewidth=0, label=label(name, 24, 1))
+        above, below = above + own.clip(lower=0), below + own.clip(upper=0)
+    axes.axhline(0, color=plotting.ACTUAL, linewidth=0.8)
+    axes.use_sticky_edges = False
+    plotting.time_axis(axes, times)
 
 
 def pool_names(labels: np.ndarray, cells: pd.DataFrame, top: int) -> pd.CategoricalIndex:
@@ -108,8 +155,9 @@ def _title(data: xr.Dataset) -> str:
     baseline = data["baseline"].values[0]
     if count > 1:
         return f"{what}: {count:,} forecasts against {baseline}"
+    reduce = data["horizon"].item() if data["horizon"].dtype.kind != "i" else "mean"
     forecast, usual = (float(data[name].mean()) for name in ("forecast", "baseline_forecast"))
     return (
-        f"{what} from {data['origin'].to_index()[0]}: mean forecast {forecast:,.5g}, "
+        f"{what} from {data['origin'].to_index()[0]}: {reduce} forecast {forecast:,.5g}, "
         f"{forecast - usual:+,.4g} against {baseline}"
     )

@@ -1,36 +1,40 @@
-"""The origins from which some data lets a model forecast."""
+"""The origins from which some data lets a model forecast, and samples of them."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from darts import TimeSeries
-from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
 
-from darts_ext.adapters.data.schema import Schema
 from darts_ext.adapters.data.windows import time_at
-from darts_ext.adapters.fitted.flat_inputs import FlatInputs
-from darts_ext.adapters.fitted.model_data import ModelData, is_own, window_shape
-from darts_ext.explain.cases.background import History
+from darts_ext.adapters.fitted.data_transformers import Scaling
+from darts_ext.adapters.fitted.model_data import window_shape
+from darts_ext.adapters.fitted.model_inputs import ModelData
+from darts_ext.explain.cases.history import History
 
 
-def usable_positions(model: TorchForecastingModel, data: ModelData) -> list[np.ndarray]:
-    """Return, for each series, every position whose window the target and covariates cover.
+def usable_positions(model: GlobalForecastingModel, data: ModelData) -> list[np.ndarray]:
+    """Return, for each series, every position from which the model can forecast its chunk."""
+    history = History(model, data, window_shape(model).output, Scaling())
+    return [history.usable(series) for series in range(len(history))]
 
-    Parameters
-    ----------
-    model
-        A fitted model. Unless it is one of this package's, windows with gaps are left out.
-    data
-        The targets and their covariates.
-    """
-    shape, schema = window_shape(model), Schema(target=list(data.series[0].components))
-    layout = FlatInputs(shape, shape.output, data.names())
-    usable = []
-    for index, series in enumerate(data.series):
-        history = History(data.take([index]), layout, schema)
-        beyond = time_at(series, len(series) + shape.shift + shape.output)
-        positions = history.earlier(beyond, 1, None)
-        usable.append(positions if is_own(model) else positions[history.gaps(positions) == 0])
-    return usable
+
+def sample_origins(
+    usable: Sequence[np.ndarray], firsts: np.ndarray, lasts: np.ndarray, count: int
+) -> list[np.ndarray]:
+    """Spread about `count` of the usable positions over each series' `firsts` to `lasts`."""
+    limits = zip(usable, firsts, lasts, strict=True)
+    pools = [own[(own >= first) & (own <= last)] for own, first, last in limits]
+    return [np.sort(pool[::-1][spread(len(pool), -(-count // len(pools)))]) for pool in pools]
+
+
+def spread(size: int, count: int) -> np.ndarray:
+    """Return up to `count` numbers below `size` that start with 0 and cover the range."""
+    if size <= count:
+        return np.arange(size)
+    # Steps of the golden ratio, since even ones could land on the same hour of every day.
+    return np.unique((np.arange(count) * (5**0.5 - 1) / 2 % 1 * size).astype(int))
 
 
 def times_at(series: TimeSeries, positions: np.ndarray) -> pd.Index:

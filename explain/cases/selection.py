@@ -9,6 +9,8 @@ import pandas as pd
 from darts import TimeSeries
 
 from darts_ext.adapters.data.windows import WindowShape, time_at
+from darts_ext.explain.cases.history import History, Moment
+from darts_ext.explain.cases.origins import sample_origins
 
 Time = pd.Timestamp | date | np.datetime64 | str | int
 Origins = Time | Sequence[Time] | Sequence[Iterable[Time]] | pd.Index | None
@@ -44,13 +46,11 @@ def read_components(components: str | Sequence[str] | None, known: Sequence[str]
     return list(dict.fromkeys(asked))
 
 
-def read_origins(
-    origins: Origins, series: Sequence[TimeSeries], shape: WindowShape, steps: int
-) -> list[np.ndarray]:
+def read_origins(origins: Origins, history: History, seen: Moment | None) -> list[np.ndarray]:
     """Return the positions of the origins in each series. A series may have none."""
-    if isinstance(origins, str) and origins == "backtest":
-        count = -(-_BACKTEST_ORIGINS // len(series))
-        return [_backtest(len(one), shape, steps, count) for one in series]
+    series = history.data.series
+    if isinstance(origins, str) and origins in ("backtest", "unseen"):
+        return _spread_origins(history, seen if origins == "unseen" else None)
     if origins is None:
         return [np.array([len(one)]) for one in series]
     asked: Any = origins if isinstance(origins, pd.Index) else listed(origins)
@@ -106,13 +106,19 @@ def listed(value: Any) -> list[Any]:
     return list(value) if _is_many(value) else [value]
 
 
-def _backtest(length: int, shape: WindowShape, steps: int, count: int) -> np.ndarray:
-    """Spread origins whose outcome is known over the last quarter of a series."""
-    last = max(length - shape.shift - max(steps, shape.output), min(shape.input, length))
-    first = min(max(shape.input, length * 3 // 4), last)
-    # Steps of the golden ratio, since even ones could land on the same hour of every day.
-    back = np.arange(count) * (5**0.5 - 1) / 2 % 1 * (last - first + 1)
-    return np.unique(last - back.astype(int))
+def _spread_origins(history: History, seen: Moment | None) -> list[np.ndarray]:
+    """Spread origins whose outcome is known: after `seen` if there are any, else near the end."""
+    lengths = np.array([len(one) for one in history.data.series])
+    usable = [history.usable(series) for series in range(len(history))]
+    lasts = lengths - history.layout.shape.shift - history.layout.steps
+    if seen is not None:
+        firsts = np.array([history.position(series, seen) + 1 for series in range(len(history))])
+        if any(map(len, unseen := sample_origins(usable, firsts, lasts, _BACKTEST_ORIGINS))):
+            return unseen
+    sampled = sample_origins(usable, np.minimum(0.75 * lengths, lasts), lasts, _BACKTEST_ORIGINS)
+    # A series that is too short for that gives its earliest forecast.
+    rows = zip(sampled, usable, lengths, strict=True)
+    return [some if len(some) else np.append(every, end)[:1] for some, every, end in rows]
 
 
 def _is_many(value: Any) -> bool:

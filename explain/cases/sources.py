@@ -4,36 +4,36 @@ from dataclasses import dataclass
 from typing import Any
 
 from darts import TimeSeries
-from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
 from darts.typing import TimeSeriesLike
 
 from darts_ext.adapters.fitted.data_transformers import Scaling
 from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
-from darts_ext.adapters.fitted.model_data import ModelData, as_list, kept_data
+from darts_ext.adapters.fitted.model_data import as_list, kept_data
+from darts_ext.adapters.fitted.model_inputs import ModelData
+from darts_ext.explain.cases.history import continues
 
 Given = tuple[TimeSeriesLike | None, TimeSeriesLike | None, TimeSeriesLike | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Sources:
-    """A model, and the `background` and `data_transformers` that its explainer was given."""
+    """The arguments that a `ForecastExplainer` was made with."""
 
-    model: TorchForecastingModel
+    model: GlobalForecastingModel
     background: Given
     data_transformers: dict[str, Any] | None
+    random_state: int
+    n_jobs: int
 
-    @property
-    def has_background(self) -> bool:
-        """Whether there is a background other than the foreground's own history."""
-        return self.background[0] is not None or TARGET in self._kept()
-
-    def data(self, foreground: Given) -> tuple[ModelData, ModelData]:
+    def data(self, foreground: Given) -> tuple[ModelData, ModelData | None]:
         """Fill in what is left out of each ``(series, past, future)``, as `predict` does.
 
         Returns
         -------
-        tuple of ModelData
-            The foreground and the background; the same object, where they are the same data.
+        tuple
+            The foreground, and the background where that is other data. The training series is
+            one only if the foreground is a piece cut from it.
         """
         kept = self._kept()
         behind = _read("background", self.background, None, kept)
@@ -43,7 +43,10 @@ class Sources:
                 "The model did not keep its training series, as happens after a fit on several or "
                 "a clean save. Pass `foreground_series`, with its covariates."
             )
-        return front, behind or front
+        if behind is front or behind is None:
+            return front, None
+        named = self.background[0] is not None
+        return front, behind if named or _is_cut_from(front, behind.series[0]) else None
 
     def training(self) -> ModelData | None:
         """Return the training data, if the model kept it."""
@@ -51,6 +54,13 @@ class Sources:
 
     def _kept(self) -> dict[str, TimeSeries]:
         return kept_data(self.model, Scaling(self.data_transformers))
+
+
+def _is_cut_from(data: ModelData, whole: TimeSeries) -> bool:
+    one, *others = data.series
+    if others or not continues(whole, one):
+        return False
+    return whole.start_time() < one.start_time() and one.end_time() <= whole.end_time()
 
 
 def _read(

@@ -1,90 +1,60 @@
 """What is watched: numbers that describe how the model treats one window."""
 
-from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
-from tqdm.auto import tqdm
 
-from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs, unique_labels
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs
+from darts_ext.explain.attribution.collect import Arrays, gather
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
+from darts_ext.explain.inside.looks import has_internals
+from darts_ext.explain.inside.workings import PARTS, internals
+from darts_ext.explain.methods._blends import occlude
 from darts_ext.explain.words.durations import TimeUnits
 
 _TARGET_PARTS = 4
-_MOST_WINDOWS = 32
-
-# Each family's signal names, and their values as (windows, signals).
-Families = dict[str, tuple[list[str], Tensor]]
 
 
-def read_signals(cases: Cases) -> pd.DataFrame:
+def read_signals(request: Request) -> pd.DataFrame:
     """Return a row per series and origin, and a column per family and signal.
 
     With several target components, the signals are their means; amplitudes, which have units, are
-    kept apart. `cases` must have one baseline each.
+    kept apart.
     """
-    units, keys, rows = TimeUnits.of(cases.freq), [], []
-    for batch in _batches(tqdm(cases, "Checking", leave=False, unit="window", delay=2)):
-        families = _attribution_shares(batch, units) | _internals(batch, units)
-        keys += [(case.series, case.origin) for case in batch]
-        rows.append(torch.cat([values.cpu().double() for _, values in families.values()], dim=1))
-    columns = [(family, name) for family, (names, _) in families.items() for name in names]
-    return pd.DataFrame(
-        torch.cat(rows).numpy(),
-        pd.MultiIndex.from_tuples(keys, names=["series", "origin"]),
-        pd.MultiIndex.from_tuples(columns, names=["family", "signal"]),
-    )
+    ids, names = _parts(request.layout, TimeUnits.of(request.freq))
+    data = gather(request, partial(_attribution_shares, ids))
+    families = {"attribution share": pd.DataFrame(data["share"].values, columns=names)}
+    if has_internals(request):
+        inside = [_internals(request.narrowed(cases)) for cases in request.parts()]
+        families |= {name: pd.concat([one[name] for one in inside]) for name in inside[0]}
+    index = pd.MultiIndex.from_frame(pd.DataFrame({key: data[key] for key in ("series", "origin")}))
+    tables = {name: table.set_axis(index) for name, table in families.items()}
+    return pd.concat(tables, axis=1, names=["family", "signal"]).astype(float)
 
 
-def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    """Group cases that fit in one pass. Each series has its own transformers, so none mix."""
-    batch: list[Case] = []
-    for case in cases:
-        if batch and (
-            case.series != batch[0].series or len(batch) == min(case.rows, _MOST_WINDOWS)
-        ):
-            yield batch
-            batch = []
-        batch.append(case)
-    yield batch
-
-
-def _attribution_shares(batch: list[Case], units: TimeUnits) -> Families:
+def _attribution_shares(ids: np.ndarray, batch: Batch) -> Arrays:
     """Occlude each part of the input in turn, and share out the change in the forecast."""
-    ids, names = _parts(batch[0].layout, units)
-    kept = torch.from_numpy(ids != np.arange(-1, len(names))[:, None])  # the first keeps all
-    windows = [torch.where(kept, case.inputs, case.baselines) for case in batch]
-    forecasts = batch[0].forecast(torch.stack(windows))
-    effect = (forecasts[:, 1:] - forecasts[:, :1]).abs().mean(2)  # (windows, parts, components)
-    shares = (effect / effect.sum(1, keepdim=True)).nan_to_num()
-    return {"attribution share": (names, shares.mean(2))}
+    effect = occlude(batch, ids).unflatten(1, batch.function.shape).abs().mean(1)
+    return {"share": (("part",), torch.nan_to_num(effect / effect.sum(-1, keepdim=True)).mean(1))}
 
 
-def _internals(batch: list[Case], units: TimeUnits) -> Families:
-    first, families = batch[0], Families()
-    if not first.function.has_internals:
-        return families
-    inside = first.function.internals(torch.stack([case.inputs for case in batch]), first.series)
-
-    def by_window(values: Tensor) -> Tensor:
-        return values.unflatten(0, (len(batch), -1))  # (windows, components, ...)
-
-    if inside.gates is not None:
-        names = [f"kernel {size}" for size in inside.kernel_sizes]
-        families["gate weight"] = names, by_window(inside.gates).mean(1)
-    for part, weights in inside.selection.items():
-        names = unique_labels(inside.selection_variables[part])
-        families[f"{part} selection weight"] = names, by_window(weights).mean((1, 2))
-    if inside.amplitudes is not None and inside.periods is not None:
-        names = [*map(units.duration, inside.periods.tolist()), "all periods"]
+def _internals(request: Request) -> dict[str, pd.DataFrame]:
+    data, families = internals(request).data, {}
+    if "gate" in data:
+        gates = pd.DataFrame(data["gate"].mean("component").to_pandas())
+        families["gate weight"] = gates.add_prefix("kernel ")
+    for part in (part for part in PARTS if f"{part}_selection" in data):
+        weights = data[f"{part}_selection"].mean(["component", f"{part}_lag"])
+        families[f"{part} selection weight"] = pd.DataFrame(weights.to_pandas())
+    for target in data["component"].values if "amplitude" in data else ():
+        amplitudes = data["amplitude"].sel(component=target)
+        table = pd.DataFrame(amplitudes.values, columns=data["period_name"].values)
         # A change in the noise is small at each period, and plain in their geometric mean.
-        overall = inside.amplitudes.log().mean(1, keepdim=True).exp()
-        amplitudes = by_window(torch.cat([inside.amplitudes, overall], dim=1))
-        for column, target in enumerate(first.layout.names[TARGET]):
-            families[f"amplitude of {target}"] = names, amplitudes[:, column]
+        table["all periods"] = torch.tensor(amplitudes.values).log().mean(1).exp().numpy()
+        families[f"amplitude of {target}"] = table
     return families
 
 

@@ -12,12 +12,14 @@ from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.adapters.fitted.model_data import ModelData, season_of, window_shape
 from darts_ext.evaluation import Backtest, Forecasts, Truth
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.origins import times_at, usable_positions
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain import methods
+from darts_ext.explain.attribution.collect import attribute
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.history import moment_of
+from darts_ext.explain.cases.origins import sample_origins, times_at, usable_positions
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.health.verdict import NotApplicable
 from darts_ext.explain.inside.looks import has_internals, look_inside
-from darts_ext.explain.methods import attribute
 
 if TYPE_CHECKING:
     from darts_ext.explain.explainer import ForecastExplainer
@@ -70,28 +72,31 @@ class Evidence:
     def _draw(self, starts: list[int] | None) -> None:
         """Choose the origins, as rows of (series, position) in a random order."""
         usable = usable_positions(self.model, self.data)
-        owners = np.repeat(np.arange(len(usable)), [len(own) for own in usable])
-        rows = np.column_stack([owners, np.concatenate(usable)])
         lengths = np.array([len(one) for one in self.data.series])
-        rows = rows[rows[:, 1] + self.shape.shift + self.shape.output <= lengths[owners]]
-        unseen = rows[rows[:, 1] >= np.array(starts or lengths)[rows[:, 0]]]
-        recent = rows[rows[:, 1] >= 0.75 * lengths[rows[:, 0]]]
+        lasts = lengths - self.shape.shift - self.shape.output
+
+        def rows_from(firsts: np.ndarray) -> np.ndarray:
+            sampled = sample_origins(usable, firsts, lasts, _SCORED)
+            owners = np.repeat(np.arange(len(usable)), [len(own) for own in sampled])
+            return np.column_stack([owners, np.concatenate(sampled)])
+
+        unseen, recent = rows_from(np.array(starts or lengths)), rows_from(0.75 * lengths)
         self.held_out = len(unseen) >= _FEWEST
-        rows = unseen if self.held_out else recent if len(recent) >= _EXPLAINED else rows
-        rng = np.random.default_rng(self.explainer.random_state)
-        self.rows = rows[rng.choice(len(rows), min(len(rows), _SCORED), replace=False)]
+        rows = recent if len(recent) >= _EXPLAINED else rows_from(0 * lengths)
+        rng = np.random.default_rng(self.explainer.sources.random_state)
+        self.rows = rng.permutation(unseen if self.held_out else rows)[:_SCORED]
 
     @cached_property
     def backtest(self) -> Backtest:
         """The point forecasts at every sampled origin."""
-        point = np.stack(self._cases(self.rows, baseline="window_mean").map(_forecast))
+        point = np.concatenate([*self._cases(self.rows, baseline="window_mean").stream(_forecast)])
         owners, positions = np.unique(self.rows, axis=0).T
         shape = self.shape
         truth = Truth(self.data.series, owners, positions, shape.output, self.season, shape.shift)
         return Backtest(truth, {"model": Forecasts(point)})
 
     @cached_property
-    def cases(self) -> Cases:
+    def cases(self) -> Request:
         """Some of the forecasts, each as the mean over the horizon of the first target."""
         first = self.data.names()[TARGET][0]
         return self._cases(self.rows[:_EXPLAINED], reduce="mean", target_components=first)
@@ -100,7 +105,7 @@ class Evidence:
     def readings(self) -> list[Reading]:
         """The attributions of `cases`."""
         try:
-            return self.cases.map(_read)
+            return [reading for some in self.cases.stream(_read) for reading in some]
         except ValueError as error:  # as from a model that has diverged, or has no gradients
             raise NotApplicable(str(error)) from error
 
@@ -109,9 +114,9 @@ class Evidence:
         """What the network did for `cases`."""
         if not has_internals(self.cases):
             raise NotApplicable("the model does not show its inner workings.")
-        return self.cases.map(look_inside)
+        return list(self.cases.stream(look_inside))
 
-    def _cases(self, rows: np.ndarray, **request: Any) -> Cases:
+    def _cases(self, rows: np.ndarray, **request: Any) -> Request:
         if len(rows) < _FEWEST:
             raise NotApplicable(f"the data allows {len(rows)} forecasts, and {_FEWEST} are needed.")
         origins: list[Any] = [[] for _ in self.data.series]
@@ -122,12 +127,15 @@ class Evidence:
         return self.explainer.cases(data.series, data.past, data.future, origins=origins, **request)
 
 
-def _forecast(case: Case) -> np.ndarray:
-    return case.forecast(case.inputs).numpy()
+def _forecast(batch: Batch) -> np.ndarray:
+    return batch.forecasts.numpy()
 
 
-def _read(case: Case) -> Reading:
-    # The checks need shares, not an exact sum, so a few steps are enough.
-    attribution = attribute(case, "integrated_gradients", n_steps=4)[0, 0]
-    departure = (case.inputs - case.baselines.nanmean(0)).nan_to_num()
-    return Reading(case.origin, attribution.abs().numpy(), departure.abs().numpy())
+def _read(batch: Batch) -> list[Reading]:
+    # The checks need shares, not an exact sum, so a few steps or orders are enough.
+    effort = {"n_steps" if batch.function.has_gradients else "n_samples": 4}
+    method = methods.find(methods.default(batch.function), **effort)
+    attributions = attribute(method, batch)[:, 0, 0]
+    departures = batch.mean((batch.inputs[batch.owners] - batch.baselines).nan_to_num())
+    sizes = attributions.abs().numpy(), departures.abs().numpy()
+    return list(map(Reading, map(moment_of, batch.origins), *sizes))

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.explain.attribution.values import Attribution
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.inside import looks
 from darts_ext.explain.inside.consistency import consistency
 from darts_ext.explain.inside.inside_plots import plot_attention
@@ -38,7 +38,13 @@ class Attention:
     data: xr.Dataset
 
     def by_step(self) -> pd.DataFrame:
-        """Average the layers: a row per series, origin and component, and a column per lag."""
+        """Average the layers.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per series, origin and component, and a column per lag.
+        """
         weights = self.data["step_weight"].mean("layer").values
         return self._table(weights.reshape(-1, weights.shape[-1]), self.data["lag"].to_index())
 
@@ -54,7 +60,13 @@ class Attention:
         return consistency(self._patches()).set_axis(looks.forecast_index(self.data))
 
     def evenness(self) -> pd.Series:
-        """Return the entropy of the attention over time: 1 is uniform, 0 is a single patch."""
+        """Measure how evenly the attention is spread over time.
+
+        Returns
+        -------
+        pandas.Series
+            Its entropy per forecast: 1 is uniform, 0 is a single patch.
+        """
         weights = self._patches().mean(axis=(1, 2))
         values = entropy(weights, axis=-1, base=max(2, weights.shape[-1]))
         return pd.Series(values, looks.forecast_index(self.data), name="evenness")
@@ -96,6 +108,10 @@ class Attention:
             The position of a forecast among those asked for.
         component
             By default the first.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         return plot_attention(looks.one_forecast(self.data, case, component))
 
@@ -114,30 +130,30 @@ class Attention:
         return pd.DataFrame(values, looks.forecast_index(self.data), columns)
 
 
-def has_attention(cases: Cases) -> bool:
-    """Return whether `attention` has anything to show for these cases."""
-    return looks.has_internals(cases) and bool(looks.look_inside(cases[0]).attention)
+def has_attention(request: Request) -> bool:
+    """Return whether `attention` has anything to show for a request."""
+    return looks.has_internals(request) and bool(looks.look_inside(request.read([0])).attention)
 
 
-def attention(cases: Cases) -> Attention:
+def attention(request: Request) -> Attention:
     """Read the attention of each case. `ForecastExplainer.attention` has the arguments."""
-    return Attention(looks.probe(cases, _read, _label))
+    return Attention(looks.probe(request, _read, _label))
 
 
-def attention_per_input(case: Case) -> np.ndarray:
-    """Give each of a case's inputs the attention that its time step receives, ``(inputs,)``."""
-    inside = looks.look_inside(case)
-    _, weights = _read(case, inside)["step_weight"]
-    steps = weights[looks.component_rows(case)].mean((0, 1)).cpu().numpy()
-    by_lag = pd.Series(steps, _label(case, inside)["lag"])
-    return by_lag.reindex(case.layout.lag, fill_value=0).to_numpy() * ~case.layout.static
+def attention_per_input(batch: Batch) -> np.ndarray:
+    """Give each input the attention that its time step receives, ``(cases, inputs)``."""
+    first, (_, weights) = batch.take(np.arange(1)), looks.read_inside(_read, batch)["step_weight"]
+    by_lag = pd.DataFrame(
+        weights.mean((1, 2)), columns=_label(first, looks.look_inside(first))["lag"]
+    )
+    return by_lag.reindex(columns=batch.layout.lag, fill_value=0).to_numpy() * ~batch.layout.static
 
 
-def _read(case: Case, inside: Internals) -> looks.Readings:
+def _read(batch: Batch, inside: Internals) -> looks.Readings:
     layers = torch.stack(inside.attention, dim=1)  # (rows, layers, heads, queries, tokens)
     readings: looks.Readings = {}
     if inside.queries_are_horizons:
-        layers = layers[..., looks.first_pass_steps(case), :]
+        layers = layers[..., looks.first_pass_steps(batch), :]
         readings["horizon_weight"] = ("horizon", "token"), layers[:, -1].mean(1)
     weights = layers.mean(-2)
     return readings | {
@@ -158,26 +174,26 @@ def _project(weights: Tensor, inside: Internals) -> Tensor:
     return (weights / totals.where(totals > 0, 1)[:, None]) @ covers * salience[:, None]
 
 
-def _label(case: Case, inside: Internals) -> dict[str, Any]:
+def _label(batch: Batch, inside: Internals) -> dict[str, Any]:
     start, stop = _spans(inside).cpu().T
-    first = looks.lags_of(case, start)
+    first = looks.lags_of(batch, start)
     coords = {
         "layer": 1 + np.arange(len(inside.attention)),
         "start": ("token", first),
         "stop": ("token", first + (stop - start).numpy()),
-        "lag": looks.lags_of(case, torch.arange(int(stop.max()))),
-        "uniform": ("lag", _uniform(case, inside)),
+        "lag": looks.lags_of(batch, torch.arange(int(stop.max()))),
+        "uniform": ("lag", _uniform(batch, inside)),
     }
-    horizons = {"horizon": np.add(looks.first_pass_steps(case), 1)}
+    horizons = {"horizon": np.add(looks.first_pass_steps(batch), 1)}
     return coords | horizons if inside.queries_are_horizons else coords
 
 
-def _uniform(case: Case, inside: Internals) -> np.ndarray:
+def _uniform(batch: Batch, inside: Internals) -> np.ndarray:
     """Each step's share if every query attended evenly to the tokens that it may see."""
     start = _spans(inside).cpu()[:, 0]
     visible = torch.ones(1, len(start))
     if inside.queries_are_horizons:
-        queries = case.layout.shape.input + torch.tensor(looks.first_pass_steps(case))
+        queries = batch.layout.shape.input + torch.tensor(looks.first_pass_steps(batch))
         visible = (start <= queries[:, None]).float()
     tokens = (visible / visible.sum(-1, keepdim=True)).mean(0)
     steps = _project(tokens[None, None], replace(inside, step_salience=None))[0, 0]

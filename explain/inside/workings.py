@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from darts_ext.adapters.fitted.flat_inputs import TARGET, unique_labels
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.explain.attribution.values import Attribution
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.inside import inside_plots, looks
 from darts_ext.explain.words.durations import TimeUnits
 
@@ -110,19 +110,53 @@ class ModelInternals:
             over all origins of its series.
         component
             By default the first.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         return inside_plots.plot_internals(self.data, list(map(str, self.data)), case, component)
 
     def plot_gates(self, case: int = 0, component: str | None = None) -> Figure:
-        """Draw the gate weights over time. The arguments are those of `plot`."""
+        """Draw the gate weights over time.
+
+        Parameters
+        ----------
+        case, component
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return inside_plots.plot_internals(self.data, ["gate"], case, component)
 
     def plot_frequencies(self, case: int = 0, component: str | None = None) -> Figure:
-        """Draw the amplitude at each period. The arguments are those of `plot`."""
+        """Draw the amplitude at each period.
+
+        Parameters
+        ----------
+        case, component
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return inside_plots.plot_internals(self.data, ["amplitude"], case, component)
 
     def plot_selection(self, case: int = 0, component: str | None = None) -> Figure:
-        """Draw the selection weights by variable and step. The arguments are those of `plot`."""
+        """Draw the selection weights by variable and step.
+
+        Parameters
+        ----------
+        case, component
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return inside_plots.plot_internals(self.data, ["past_selection"], case, component)
 
     def _table(self, array: xr.DataArray) -> pd.DataFrame:
@@ -130,16 +164,16 @@ class ModelInternals:
         return pd.DataFrame(values, looks.forecast_index(self.data), columns.to_index())
 
 
-def internals(cases: Cases) -> ModelInternals:
+def internals(request: Request) -> ModelInternals:
     """Look inside the network for each case. `ForecastExplainer.internals` has the arguments."""
-    data = looks.probe(cases, _read, _label)
+    data = looks.probe(request, _read, _label)
     if "amplitude" in data:
-        names = [TimeUnits.of(cases.freq).duration(period) for period in data["period"].values]
+        names = [TimeUnits.of(request.freq).duration(period) for period in data["period"].values]
         data = data.assign_coords(period_name=("period", names))
     return ModelInternals(data)
 
 
-def _read(case: Case, inside: Internals) -> looks.Readings:
+def _read(batch: Batch, inside: Internals) -> looks.Readings:
     readings: looks.Readings = {
         f"{part}_selection": ((f"{part}_lag", f"{part}_variable"), weights)
         for part, weights in inside.selection.items()
@@ -147,24 +181,24 @@ def _read(case: Case, inside: Internals) -> looks.Readings:
     if inside.gates is not None:
         readings["gate"] = ("kernel_size",), inside.gates
     if inside.amplitudes is not None:
-        readings["amplitude"] = ("period",), inside.amplitudes * _slope(case).to(inside.amplitudes)
+        readings["amplitude"] = ("period",), inside.amplitudes * _slope(batch).to(inside.amplitudes)
     if inside.linear is not None and inside.rest is not None:
-        steps = looks.first_pass_steps(case)
+        steps = looks.first_pass_steps(batch)
         linear, rest = (part[:, steps].abs().sum(-1) for part in (inside.linear, inside.rest))
         readings["linear_share"] = (), (linear / (linear + rest)).nan_to_num()
     return readings
 
 
-def _slope(case: Case) -> torch.Tensor:
-    """The user's units per unit of the model's, ``(components, 1)``, behind a `Scaler`."""
-    own = case.layout.split(case.inputs)[TARGET]
-    scaled = case.function.scaling.to_model(TARGET, own, case.series)
-    sizes = [(values - values.nanmean(0)).abs().nansum(0) for values in (own, scaled)]
-    return (sizes[0] / sizes[1]).nan_to_num(1.0)[:, None]
+def _slope(batch: Batch) -> torch.Tensor:
+    """The user's units per unit of the model's, ``(rows, 1)``, behind a `Scaler`."""
+    own = batch.layout.split(batch.inputs)[TARGET]
+    scaled = batch.function.scaling.to_model(TARGET, own, batch.series)
+    sizes = [(x - x.nanmean(1, keepdim=True)).abs().nansum(1) for x in (own, scaled)]
+    return (sizes[0] / sizes[1]).nan_to_num(1.0).reshape(-1, 1)
 
 
-def _label(case: Case, inside: Internals) -> dict[str, Any]:
-    shape, layout = case.layout.shape, case.layout
+def _label(batch: Batch, inside: Internals) -> dict[str, Any]:
+    shape, layout = batch.layout.shape, batch.layout
     lags = {
         "past": np.arange(-shape.input, 0),
         "future": shape.shift + np.arange(shape.output),

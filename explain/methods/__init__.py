@@ -1,8 +1,8 @@
 """Attribution methods, one to a file.
 
 A module here whose name has no leading underscore is a method of that name. It defines
-``attribute(case, **options)``, which returns ``(horizons, components, inputs)``: each input's part
-in the difference between the forecast and the mean forecast from the case's baselines.
+``attribute(batch, **options)``, which returns ``(cases, outputs, inputs)``: each input's part in
+the difference between a forecast and the mean forecast from its baselines.
 """
 
 import inspect
@@ -14,7 +14,9 @@ from typing import Any
 
 from torch import Tensor
 
-from darts_ext.explain.cases.case import Case
+from darts_ext.adapters.fitted.function import ForecastFunction
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.words.keywords import refuse_unknown
 
 
 def names() -> list[str]:
@@ -22,7 +24,17 @@ def names() -> list[str]:
     return [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
 
 
-def find(method: str, **options: Any) -> Callable[[Case], Tensor]:
+def default(function: ForecastFunction) -> str:
+    """Return the fastest method that adds up for a model."""
+    return "integrated_gradients" if function.has_gradients else "shapley"
+
+
+def options_of(method: str) -> list[str]:
+    """Return the names of a method's own options."""
+    return list(inspect.signature(import_module(f"{__name__}.{method}").attribute).parameters)[1:]
+
+
+def find(method: str, **options: Any) -> Callable[[Batch], Tensor]:
     """Return a method with its options set.
 
     Parameters
@@ -34,27 +46,6 @@ def find(method: str, **options: Any) -> Callable[[Case], Tensor]:
     """
     if method not in names():
         raise ValueError(f"Unknown `method` {method!r}. Choose one of {names()}.")
-    function = import_module(f"{__name__}.{method}").attribute
     options = {name: value for name, value in options.items() if value is not None}
-    known = list(inspect.signature(function).parameters)[1:]
-    if unknown := sorted(set(options) - set(known)):
-        raise TypeError(f"The method {method!r} has no option {unknown[0]!r}. It has {known}.")
-    return partial(function, **options)
-
-
-def attribute(case: Case, method: str = "integrated_gradients", **options: Any) -> Tensor:
-    """Attribute one forecast to its inputs.
-
-    Parameters
-    ----------
-    case
-        The forecast.
-    method, **options
-        As in `find`.
-
-    Returns
-    -------
-    torch.Tensor
-        ``(horizons, components, inputs)``, in the forecast's units.
-    """
-    return find(method, **options)(case)
+    refuse_unknown(f"The method {method!r}", options, options_of(method))
+    return partial(import_module(f"{__name__}.{method}").attribute, **options)

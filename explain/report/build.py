@@ -1,90 +1,112 @@
 """Computing everything that a report shows, each attribution once."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
+import torch
+import xarray as xr
 from darts import TimeSeries
 from tqdm.auto import tqdm
 
+from darts_ext.explain.attribution.collect import collect, describe
+from darts_ext.explain.attribution.totals import total_over_series
 from darts_ext.explain.attribution.values import Attribution
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.cases.selection import listed
-from darts_ext.explain.report.details import Details, examine
-from darts_ext.explain.report.drivers import Variables
-from darts_ext.explain.report.measurements import Measurements, measure
-from darts_ext.explain.report.summary import Summary, summarise
-from darts_ext.explain.words.naming import Labels, Naming, Units
+from darts_ext.explain.report.details import examine
+from darts_ext.explain.report.intervals import Intervals
+from darts_ext.explain.report.measurements import effects_by_step, measure
+from darts_ext.explain.report.summary import Summaries, Summary
+from darts_ext.explain.words.naming import Naming
 
 MOST_FORECASTS, MOST_DETAILS = 5000, 10
 _METHODS = ("integrated_gradients", "shapley")  # those that add up; occlusion checks them
 
 
 def summarise_all(
-    ask: Callable[..., Cases],
-    method: str,
-    units: Units,
-    labels: Labels,
+    request: Request,
+    method: str | None,
+    naming: Naming,
     series_names: Sequence[str] | None,
     controllable: str | Collection[str],
     details: int,
+    total: bool,
 ) -> tuple[Attribution, list[Summary]]:
     """Summarise each forecast, and examine those that differ most from their baseline.
 
-    Parameters
-    ----------
-    ask
-        `ForecastExplainer.cases` with the report's data and request filled in.
-    method, units, labels, series_names, controllable, details
-        As in `ForecastExplainer.report`.
+    `ForecastExplainer.report` has the arguments. Totals come first.
     """
-    cases = ask()
-    components, panel = cases.function.components, cases.foreground.series
-    _check(len(cases) * len(components), method, details)
-    variables = Variables(cases, Naming(cases, units, labels))
-    names = name_series(panel, series_names)
-    attribution = Attribution.from_cases(ask(reduce="mean"), method)
-    measured, owners = cases.map(partial(measure, variables.ids)), attribution.data["series"].values
-
-    def look_closer(row: int, column: int) -> Details:
-        series, origin, component = int(owners[row]), measured[row].origin, components[column]
-        origins = [[origin] if index == series else [] for index in range(len(panel))]
-        own = ask(origins=origins, target_components=component, reduce="mean")
-        known = attribution.select(series, origin, component=component)
-        return examine(own, known, controllable, variables.naming)
-
-    places = _most_unusual_first(attribution, measured)
+    components, reduce = request.function.components, request.function.reduce
+    _check(len(request) * len(components), method, details, reduce)
+    names = name_series(request.foreground.series, series_names)
+    if total and reduce in ("max", "min"):
+        request = _at_the_peak_of_the_total(request)
+    comparison = request.batch([0]).comparisons[0].kind
+    exactly = comparison in ("revision", "miss")  # as `explain_revision` and `explain_miss` do
+    method, by = ("shapley", "variable") if exactly else (method, None)
+    data = collect(request, method, partial(measure, describe(request)), by=by)
+    places = _most_unusual_first(data)
     if len(places) <= details:
         places.sort()
-    chosen = tqdm(places[:details], "Examining", leave=False, unit="forecast", delay=2)
-    examined = {place: look_closer(*place) for place in chosen}
-    return attribution, [
-        summarise(
-            attribution,
-            (row, column),
-            measured[row],
-            variables,
-            names[owners[row]],
-            examined.get((row, column)),
-        )
-        for row, column in places
-    ]
+    intervals, found = Intervals(request, comparison), []
+    bounds = intervals.of_cases(data["curve"].values, {row for row, _ in places[:details]})
+    each = Summaries(request, data, naming, intervals.levels)
+
+    if total:
+        totals = Summaries(request, total_over_series(data), naming, intervals.levels, reduce)
+        for row, origin in enumerate(totals.data["origin"].values):
+            cases = np.flatnonzero(data["origin"].values == origin)
+            ends = intervals.of_total(totals.data["curve"].values[row], cases)
+            steps = effects_by_step(request.narrowed(cases)).sum(axis=0) if row < details else None
+            name = f"total of {len(cases):,} series"
+            found += [totals.of(row, i, name, ends, steps) for i in range(len(components))]
+
+    for row, column in tqdm(places[:details], "Examining", leave=False, unit="forecast", delay=2):
+        own, examined = request.narrowed([row]), None
+        if not exactly:  # the other checks are about inputs alone
+            known = Attribution(each.attribution.data.isel(case=[row], component=[column]))
+            alone = own.narrowed(components=[components[column]])
+            examined = examine(alone, known, controllable, naming)
+        name, [steps] = names[request.series[row]], effects_by_step(own)
+        found.append(each.of(row, column, name, bounds.get(row), steps, examined))
+    found += [each.of(row, i, names[request.series[row]]) for row, i in places[details:]]
+    return each.attribution, found
 
 
 def default_title(attribution: Attribution) -> str:
-    """Name a report after what it forecasts."""
+    """Name a report after what it explains."""
     names = attribution.data["component"].values
     what = ", ".join(names) if len(names) <= 3 else f"{len(names)} variables"
-    return f"Forecast{'s' * (attribution.data['forecast'].size > 1)} of {what}"
+    forecasts = f"orecast{'s' * (attribution.data['forecast'].size > 1)} of {what}"
+    leads = {"revision": "Revision of the f", "miss": "Error of the f", "what_if": "What if: the f"}
+    return leads.get(attribution.data["comparison"].values[0], "F") + forecasts
 
 
-def _most_unusual_first(
-    attribution: Attribution, measured: list[Measurements]
-) -> list[tuple[int, int]]:
+def _at_the_peak_of_the_total(request: Request) -> Request:
+    """Peaks do not add up, but the series' forecasts at the time of their total's peak do."""
+    function, times = request.function, request.history.times
+    origins = pd.unique(np.array(list(map(times, request.series.tolist(), request.positions))))
+    if len(origins) > 1 or len(function.components) > 1:
+        raise ValueError(
+            f"reduce={function.reduce!r} with total=True explains one peak. Pass one origin and "
+            "one of `target_components`."
+        )
+    curve = torch.cat(list(request.narrowed(reduce=None).stream(_forecasts))).sum(0)
+    step = int(curve.argmax() if function.reduce == "max" else curve.argmin())
+    return request.narrowed(horizons=[function.horizons[step]], reduce="mean")
+
+
+def _forecasts(batch: Batch) -> torch.Tensor:
+    return batch.forecasts
+
+
+def _most_unusual_first(data: xr.Dataset) -> list[tuple[int, int]]:
     """Order ``(case, component)`` by the gap to the baseline, in each component's typical range."""
-    data = attribution.data
     gaps = abs(data["forecast"] - data["baseline_forecast"]).values[:, 0]
-    spreads = np.mean([[one.spread[name] for name in one.steps] for one in measured], axis=0)
+    spreads = data["spread"].values.mean(axis=0)
     order = np.argsort(-gaps / np.where(spreads > 0, spreads, 1), axis=None, kind="stable")
     return [divmod(int(index), gaps.shape[1]) for index in order]
 
@@ -108,13 +130,17 @@ def name_series(panel: Sequence[TimeSeries], given: Sequence[str] | None) -> lis
     return [f"series {index}: {text}".removesuffix(": ") for index, text in enumerate(texts)]
 
 
-def _check(forecasts: int, method: str, details: int) -> None:
+def _check(forecasts: int, method: str | None, details: int, reduce: str | None) -> None:
     if forecasts > MOST_FORECASTS:
         raise ValueError(
             f"This report would hold {forecasts:,} forecasts; the limit is {MOST_FORECASTS:,}. Ask "
             "for fewer series, `origins` or `target_components`, or use `importance`."
         )
-    if method not in _METHODS:
+    if reduce is None:
+        raise ValueError(
+            "A report explains one number: use `reduce` 'mean', 'sum', 'max' or 'min'."
+        )
+    if method not in (None, *_METHODS):
         raise ValueError(f"A report's `method` must be one of {list(_METHODS)}, not {method!r}.")
     if not isinstance(details, int) or not 1 <= details <= MOST_DETAILS:
         raise ValueError(f"`details` must be from 1 to {MOST_DETAILS}, not {details!r}.")

@@ -16,6 +16,12 @@ NARROW_BELOW, WIDE_FROM = 0.4, 0.8
 CONFIRMED_FROM, UNRELIABLE_BELOW = 0.8, 0.5
 MOST_UNEXPLAINED = 0.05
 NAMED_DRIVERS, NAMED_FROM = 3, 0.1
+# On the page, where "confirmed" would be read as "the forecast came true".
+VERDICTS = {
+    "confirmed": "Methods agree",
+    "tentative": "Methods differ",
+    "unreliable": "Not reliable",
+}
 
 
 @dataclass(frozen=True)

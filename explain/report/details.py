@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from darts_ext.explain.attribution.collect import collect
 from darts_ext.explain.attribution.values import Attribution
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.inside.attention import Attention, attention, has_attention
 from darts_ext.explain.inside.looks import has_internals
 from darts_ext.explain.inside.workings import ModelInternals, internals
@@ -54,27 +55,30 @@ class Details:
 
 
 def examine(
-    cases: Cases,
+    request: Request,
     attribution: Attribution,
     controllable: str | Collection[str],
     naming: Naming,
 ) -> Details:
     """Examine a single case with a single component, whose attribution is already known."""
-    occlusion = Attribution.from_cases(cases, "occlusion")
-    attended = attention(cases) if has_attention(cases) else None
-    inside = internals(cases) if has_internals(cases) else None
+    occlusion = Attribution(collect(request, "occlusion"))
+    attended = attention(request) if has_attention(request) else None
+    inside = internals(request) if has_internals(request) else None
     agreements = {}
     if attended:
         agreements["attention"] = attended.agreement(attribution).to_numpy().item()
     if inside and inside.selection is not None:
         agreements["selection"] = float(inside.selection_agreement(attribution).iloc[0])
-    scores = faithfulness(cases, [attribution, occlusion])
+    # A scenario's few changes may well matter equally, and it says nothing of the other inputs.
+    given = attribution.data["comparison"].item() in ("scenario", "what_if")
+    fillings = ["baseline"] if given else ["baseline", "mean"]
+    scores = faithfulness(request, [attribution, occlusion], fillings=fillings)
     return Details(
         consensus(attribution, occlusion, attended),
-        local_rules(cases, controllable=controllable, naming=naming),
+        local_rules(request, controllable=controllable, naming=naming),
         scores,
         attended,
         inside,
         agreements,
-        beats_random=not scores["vs_random"][attribution.method] < 1,
+        beats_random=given or not scores["vs_random"][attribution.method] < 1,
     )

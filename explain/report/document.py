@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from darts_ext.evaluation import Backtest
+from darts_ext.explain.attribution.importance import Importance
 from darts_ext.explain.attribution.values import Attribution
 from darts_ext.explain.health import Health
 from darts_ext.explain.report import findings, page
 from darts_ext.explain.report.summary import Summary
 from darts_ext.support.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,12 +27,12 @@ class Report:
     title, model
         The heading, and the model's class name.
     forecasts
-        A `Summary` per series, origin and component. Where there are more than are shown in full,
-        those that differ most from their baseline come first.
+        A `Summary` per series, origin and component, after any totals. Where there are more than
+        are shown in full, those that differ most from their baseline come first.
     attribution
-        Of each forecast's mean over its steps.
-    health, backtest
-        The model's health check and track record, or None.
+        Of each forecast's mean, sum or peak.
+    health, backtest, importance
+        The model's health check, its track record and what its inputs are worth, or None.
     """
 
     title: str
@@ -40,6 +41,7 @@ class Report:
     attribution: Attribution
     health: Health | None
     backtest: Backtest | None
+    importance: Importance | None = None
 
     @cached_property
     def html(self) -> str:
@@ -47,7 +49,13 @@ class Report:
         return page.render(**vars(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the findings in JSON's types, with None for what is not known."""
+        """Return the findings in JSON's types.
+
+        Returns
+        -------
+        dict
+            With None for what is not known.
+        """
         return findings.plain(
             {
                 "format_version": FORMAT_VERSION,
@@ -57,13 +65,17 @@ class Report:
                 "forecasts": [findings.of_forecast(one) for one in self.forecasts],
                 "health": self.health,
                 "backtest": self.backtest and self.backtest.metrics().reset_index(),
+                "importance": self.importance and self.importance.by_variable().reset_index(),
             }
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page or, to a ``.json`` file, the findings.
+        """Write the page or the findings. If that fails, an earlier file stays whole.
 
-        If that fails, an earlier file at `path` stays whole.
+        Parameters
+        ----------
+        path
+            An HTML file or, ending in ``.json``, the findings.
         """
         with atomic_write(path) as scratch:
             if scratch.suffix.lower() == ".json":
@@ -73,8 +85,8 @@ class Report:
             scratch.write_text(text, encoding="utf-8")
 
     def __repr__(self) -> str:
-        shown = [one for one in self.forecasts if one.details]
-        texts = ["\n".join([f"{one.heading}:", *one.sentences]) for one in shown]
+        shown = [one for one in self.forecasts if one.effects is not None]
+        texts = ["\n".join([f"{one.heading}:", *one.sentences, *one.outside]) for one in shown]
         if hidden := len(self.forecasts) - len(shown):
             texts.append(f"... and {hidden:,} more in `.forecasts`.")
         if self.health:

@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
+import xarray as xr
 
-from darts_ext.adapters.fitted.flat_inputs import FUTURE, STATIC, TARGET, FlatInputs
-from darts_ext.explain.cases.planned import Cases
-from darts_ext.explain.report.wording import percent, plain_name
+from darts_ext.adapters.fitted.flat_inputs import STATIC, TARGET
+from darts_ext.explain.attribution.grouping import drivers_of
+from darts_ext.explain.cases.request import Request
+from darts_ext.explain.report.wording import percent
 from darts_ext.explain.words.amounts import Amounts
 from darts_ext.explain.words.durations import TimeUnits
-from darts_ext.explain.words.naming import Naming
+from darts_ext.explain.words.naming import Naming, plain_name
 from darts_ext.explain.words.segments import FORECAST_PERIOD, Segment, name_segments
-
-HISTORY = "recent history"
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Driver:
     Attributes
     ----------
     name
-        A covariate, or ``"recent history"``.
+        A column of `Attribution.by_variable`.
     effect
         The sum of its inputs' attributions, in the target's units.
     occlusion
@@ -53,63 +52,58 @@ class Contrast:
     baseline: str
 
 
-def group_inputs(layout: FlatInputs) -> tuple[np.ndarray, list[str]]:
-    """Return the driver of each input, as a position in a list of names.
-
-    A model reads a future covariate's past to discount what the target's history already holds:
-    after a hot week, "high load" and "it was hot" cancel. Counted with the covariate, that half
-    would distort its effect, so it goes with the history.
-    """
-    names = np.array([plain_name(name) for name in layout.labels], object)[layout.variable_id]
-    names[(layout.kind == TARGET) | ((layout.kind == FUTURE) & (layout.lag < 0))] = HISTORY
-    ids, found = pd.factorize(names)
-    return ids, found.tolist()
-
-
 class Variables:
     """The inputs of a report's forecasts, as its reader knows them.
 
     Parameters
     ----------
-    cases
-        The forecasts.
+    request, data
+        The forecasts, and their attribution.
     naming
         Their units and labels.
 
     Attributes
     ----------
     ids, names
-        From `group_inputs`.
+        From `drivers_of`.
     """
 
-    def __init__(self, cases: Cases, naming: Naming) -> None:
-        self.layout = layout = cases.layout
-        self.naming, ahead = naming, cases.function.lags
-        self.ids, self.names = group_inputs(layout)
-        self._ahead = np.isin(layout.lag, ahead) & ~cases[0].hidden.numpy()
-        self._segments = name_segments(layout.lags[TARGET], ahead, cases.freq, cases.season_length)
-        length = TimeUnits.of(cases.freq).duration(layout.shape.input).removeprefix("1 ")
+    def __init__(self, request: Request, data: xr.Dataset, naming: Naming) -> None:
+        self.layout = layout = request.layout
+        self.naming, ahead, history = naming, request.function.lags, request.history
+        self.ids, self.names = drivers_of(data)
+        self._ahead = np.isin(layout.lag, ahead) & ~history.hidden
+        self._segments = name_segments(layout.lags[TARGET], ahead, request.freq, history.season)
+        length = TimeUnits.of(request.freq).duration(layout.shape.input).removeprefix("1 ")
         self._window = Segment(f"the last {length}", -layout.shape.input, 0)
 
-    def drivers(self, effects: np.ndarray, occlusion: np.ndarray) -> list[Driver]:
-        """Sum ``(inputs,)`` effects by driver, beside ``(drivers,)`` occlusion, largest first."""
-        sums = np.bincount(self.ids, effects)
-        numbers = np.array([sums, occlusion, np.abs(sums) / (np.abs(sums).sum() or 1)]).tolist()
-        drivers = (Driver(*row) for row in zip(self.names, *numbers, strict=True))
+    def drivers(self, column: int, effects: np.ndarray, occlusion: np.ndarray) -> list[Driver]:
+        """Sum one component's effects by driver, beside ``(drivers,)`` occlusion, largest first."""
+        ids, count = self.ids[column], len(self.layout)
+        sums = np.bincount(ids, effects, len(self.names))
+        # What no input accounts for is the same by any method.
+        second = np.bincount(ids[count:], effects[count:], len(self.names)).astype(float)
+        second[: len(occlusion)] += occlusion
+        numbers = np.array([sums, second, np.abs(sums) / (np.abs(sums).sum() or 1)]).T.tolist()
+        drivers = (Driver(self.names[i], *numbers[i]) for i in np.unique(ids))
         return sorted(drivers, key=lambda driver: -driver.share)
 
     def contrast(
-        self, driver: Driver, effects: np.ndarray, values: np.ndarray, flags: np.ndarray
+        self, column: int, driver: Driver, inputs: dict[str, np.ndarray]
     ) -> Contrast | None:
         """Compare a driver's strongest variable with its baseline, where its effect arises.
 
-        `values` is ``(2, inputs)``: the inputs and the baseline's, NaN where they are missing.
-        There is no contrast where the two read the same, or are an encoder's and mean nothing.
+        `inputs` holds one forecast's arrays over the inputs. There is no contrast where the two
+        read the same, or are an encoder's and mean nothing.
         """
-        layout, pushes = self.layout, np.sign(driver.effect) * effects
-        own = self.ids == self.names.index(driver.name)
+        layout, count = self.layout, len(self.layout)
+        own = self.ids[column] == self.names.index(driver.name)
+        if own[count:].any():
+            return None
+        own, pushes = own[:count], np.sign(driver.effect) * inputs["attribution"][:count]
+        values = np.stack([inputs["value"], inputs["baseline_value"]])[:, :count]
         strongest = int(np.bincount(layout.variable_id, pushes * own).argmax())
-        own &= layout.variable_id == strongest
+        own = own & (layout.variable_id == strongest)
         name, first = layout.labels[strongest], int(own.argmax())
         if plain_name(name) != name:
             return None
@@ -117,13 +111,17 @@ class Variables:
         if layout.kind[first] == TARGET and own.sum() > 1 and np.isnan(values[0, own][1:]).all():
             return Contrast(name, f"over {self._window.name}", "missing", "known")
         when, inside = self._where(own, pushes)
-        gaps, known = inside & np.isnan(values[0]), inside & ~np.isnan(values).any(axis=0)
+        gaps, unknown = inside & np.isnan(values[0]), inside & inputs["baseline_missing"][:count]
+        known = inside & ~np.isnan(values).any(axis=0)
+        if pushes[unknown].sum() > max(pushes[inside & ~unknown].sum(), 0):
+            return Contrast(name, when, "known", "partly missing" if known.any() else "missing")
         if pushes[gaps].sum() > max(pushes[known].sum(), 0):
             return Contrast(name, when, "partly missing" if known.any() else "missing", "known")
         if not known.any():
             return None
         now, then = values[:, known]
-        value, usual = self._words(first, now, then, float(np.nanstd(values[:, own])), flags[first])
+        swing, is_flag = float(np.nanstd(values[:, own])), not inputs["varies"][first]
+        value, usual = self._words(first, now, then, swing, is_flag)
         if value == usual:
             return None
         if np.ptp(now) and not value.startswith("on "):

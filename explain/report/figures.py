@@ -10,10 +10,11 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from darts_ext.adapters.fitted.flat_inputs import STATIC, TARGET
+from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.explain.attribution.drawings import draw_stack
 from darts_ext.explain.report.drivers import Driver
-from darts_ext.explain.report.wording import plain_name
 from darts_ext.explain.words.amounts import Amounts
+from darts_ext.explain.words.naming import plain_name
 from darts_ext.support.plotting import (
     ACTUAL,
     DIVERGING,
@@ -33,31 +34,50 @@ _ROUND = [1, 2, 5, 10]
 
 
 def plot_forecast(
-    data: xr.Dataset, steps: pd.DataFrame, interval: float | None, baseline: str, unit: str
+    data: xr.Dataset,
+    curve: pd.DataFrame,
+    marked: pd.Series,
+    effects: pd.DataFrame | None,
+    interval: float | None,
+    baseline: str,
+    unit: str,
 ) -> Figure:
-    """Draw `steps` after the end of the history in one forecast's `data`."""
-    component = data["component"].item()
-    shown = max(2 * (data.attrs["forecast_lags"][-1] + 1), data.attrs["season_length"], 24)
-    history = _trace(data, _target(data))["value"].iloc[-shown:]
-    apart = len(steps) == 1 or (np.diff(data.attrs["forecast_lags"]) > 1).any()
-    dots = {"marker": "o", "markersize": 4, "linestyle": "none"} if apart else {}
+    """Draw one forecast's `curve` after its history, over its `effects` at each step.
 
-    figure, axes = new_figure(size=(9, 3.1))
+    The `marked` steps get a dot, unless they are all of them.
+    """
+    component, stacked = data["component"].item(), effects is not None and effects.any(axis=None)
+    history = _trace(data, _target(data))["value"].iloc[-max(len(curve), 12) :]
+    dots = {"marker": "o", "markersize": 4, "linestyle": "none"} if len(curve) == 1 else {}
+
+    size, ratios = (9, 3.0 + 1.7 * stacked), [5, 3][: 1 + stacked]
+    figure, panels = new_figure(
+        len(ratios), size=size, sharex=True, squeeze=False, height_ratios=ratios
+    )
+    axes = panels[0, 0]
     axes.plot(history, color=ACTUAL, linewidth=1.1, label="actual")
-    follows = not apart and data.attrs["forecast_lags"][0] == 0
-    actual = pd.concat([history.iloc[-1:], steps["actual"]]) if follows else steps["actual"]
+    follows = not dots and not data.attrs["shift"]
+    actual = pd.concat([history.iloc[-1:], curve["actual"]]) if follows else curve["actual"]
     axes.plot(actual, color=ACTUAL, linewidth=1.1, zorder=3, **dots)
-    axes.plot(steps["forecast"], color=FORECAST, linewidth=2.2, label="forecast", **dots)
+    axes.plot(curve["forecast"], color=FORECAST, linewidth=2.2, label="forecast", **dots)
+    if len(marked) < len(curve):
+        axes.plot(marked, "o", color=FORECAST, markersize=8, markeredgecolor="white", zorder=4)
     if interval:
-        band = axes.vlines if apart else axes.fill_between
-        style = {"color": FORECAST, "alpha": 0.2, "linewidth": 6 if apart else 0}
-        band(steps.index, steps["lower"], steps["upper"], label=f"{interval:.0%} interval", **style)
-    axes.plot(steps["baseline"], label=baseline, **_BASELINE | dots)
-    axes.axvline(data["origin"].to_index()[0], color=MUTED, linewidth=0.8)
+        band = axes.vlines if dots else axes.fill_between
+        style = {"color": FORECAST, "alpha": 0.2, "linewidth": 6 if dots else 0}
+        band(curve.index, curve["lower"], curve["upper"], label=f"{interval:.0%} interval", **style)
+    if baseline != "actual":
+        axes.plot(curve["baseline"], label=baseline, **_BASELINE | dots)
     axes.set_ylabel(label(_with_unit(component, unit), 28, 2))
-    _value_axis(axes, 6)
-    time_axis(axes, steps.index)
     figure.legend(loc="outside upper right", ncols=4, **_LEGEND)
+    if effects is not None and stacked:
+        draw_stack(panels[1, 0], effects, 4)
+        panels[1, 0].set_ylabel("effect")
+        panels[1, 0].legend(loc="center left", **_LEGEND | {"handlelength": 0.9})
+    for panel, ticks in zip(panels[:, 0], (6, 4), strict=False):
+        panel.axvline(data["origin"].to_index()[0], color=MUTED, linewidth=0.8, zorder=0)
+        _value_axis(panel, ticks)
+    time_axis(panels[-1, 0], curve.index)
     return figure
 
 
@@ -139,7 +159,7 @@ def plot_inputs(data: xr.Dataset, units: Mapping[str, str], top: int) -> Figure:
 
 def _strongest(data: xr.Dataset) -> list[str]:
     """The user's own time-varying inputs that have an effect, before or after the origin."""
-    timed = data.isel(input=data["kind"] != STATIC)
+    timed = data.isel(input=data["lag"].notnull())
     keys = [timed["label"].values, timed["lag"].values < 0]
     halves = pd.Series(timed["attribution"].values.ravel()).groupby(keys).sum()
     sizes = halves.abs().groupby(level=0).sum().sort_values(ascending=False)
@@ -154,7 +174,7 @@ def _target(data: xr.Dataset) -> str:
 
 def _trace(data: xr.Dataset, name: str) -> pd.DataFrame:
     """One variable's value, baseline value and attribution at each time; NaN where it has none."""
-    own = data.isel(input=data["label"] == name)
+    own = data.isel(input=data["label"].values == name)
     lags = own["lag"].values.astype(int)
     columns = {
         name: own[name].values.ravel() for name in ("value", "baseline_value", "attribution")

@@ -15,6 +15,7 @@ _FIELDS = (
     *("series", "series_name", "origin", "component", "period"),
     *("sentences", "confidence", "missing"),
     *("forecast", "baseline_forecast", "baseline", "baseline_origins", "interval", "drivers"),
+    *("comparison", "reduce", "bounds", "joint", "outside", "missing_in_baseline"),
 )
 
 

@@ -1,92 +1,88 @@
 """What the report reads from the model for every forecast, besides its attribution."""
 
-import copy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
+import xarray as xr
+from torch import Tensor
 
 from darts_ext.adapters.fitted.flat_inputs import TARGET
-from darts_ext.adapters.fitted.quantity import WIDTH, Output
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.methods._groups import blend
+from darts_ext.explain.attribution.collect import Arrays, describe, gather
+from darts_ext.explain.attribution.grouping import by_driver, drivers_of
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
+from darts_ext.explain.methods import shapley
+from darts_ext.explain.methods._blends import occlude, sum_groups
+
+COLUMNS = ["forecast", "baseline", "actual", "lower", "upper"]
+_ORDERS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Measurements:
-    """One series at one origin, step by step.
+def measure(labels: xr.Dataset, batch: Batch) -> Arrays:
+    """Measure a batch, whose outputs and inputs have the coordinates `labels`.
 
-    Attributes
-    ----------
-    steps
-        By component, a table indexed by time: ``forecast``, ``baseline`` (its forecast),
-        ``actual`` and, where the model has an interval, ``lower`` and ``upper``.
-    interval
-        The share of values that the interval should hold, or None.
-    spread
-        By component, the range of the target's own recent values that holds that share.
-    occlusion
-        ``(components, drivers)``: the effect of taking each driver's inputs away together.
-    flags
-        ``(inputs,)``: true for covariates that hold only 0 and 1.
-    origin, baseline, baseline_origins
-        As in `Case`.
+    ``curve`` has the `COLUMNS` at every step. ``occlusion`` is the effect of taking each driver
+    away whole. ``spread`` is the range of the target's recent values, which the interval is
+    compared with. ``varies`` is false for a covariate that holds only 0 and 1.
     """
+    layout, levels, whole = batch.layout, batch.function.interval, _every_step(batch)
+    columns = [whole.forecasts, _baseline_curve(whole), whole.truth]
+    for level in levels or ():
+        columns.append(replace(whole, function=whole.function.asking(output=level)).forecasts)
+    columns += [torch.full_like(columns[0], torch.nan)] * (len(COLUMNS) - len(columns))
 
-    steps: dict[str, pd.DataFrame]
-    interval: float | None
-    spread: dict[str, float]
-    occlusion: np.ndarray
-    flags: np.ndarray
-    origin: pd.Timestamp | int
-    baseline: str
-    baseline_origins: tuple[pd.Timestamp | int, ...]
+    ids, names = drivers_of(labels)
+    occlusion = np.zeros((len(batch), len(ids), len(names)))
+    for column, own in enumerate(ids):
+        occlusion[:, column, : own.max() + 1] = occlude(batch, own)[:, column]
 
-
-def measure(driver_ids: np.ndarray, case: Case) -> Measurements:
-    """Measure a case that has every horizon of the report, given the driver of each input."""
-    layout, components = case.layout, case.function.components
-    windows = torch.cat([case.inputs[None], case.baselines])
-    forecasts, levels = case.forecast(windows), _interval(case)
-    columns = {"forecast": forecasts[0], "baseline": forecasts[1:].mean(0), "actual": case.truth}
-    for name, level in zip(("lower", "upper"), levels or (), strict=False):
-        output = Output(case.function.output.likelihood, level)
-        columns[name] = _asking(case, output=output).forecast(case.inputs)
-
-    kept = torch.from_numpy(driver_ids != np.unique(driver_ids)[:, None])  # (drivers, inputs)
-    without = blend(_asking(case, reduce="mean"), case.baselines, kept)
-    history = pd.DataFrame(layout.split(windows)[TARGET].flatten(0, 1).numpy())
-    ranges = history.quantile(list(levels or (0.1, 0.9)))
-    other_values = ((windows != 0) & (windows != 1) & ~windows.isnan()).any(0).numpy()
-    binary = np.bincount(layout.variable_id, other_values) == 0
-    table = torch.stack(list(columns.values()), -1).numpy()  # (horizons, components, columns)
-    return Measurements(
-        steps={
-            name: pd.DataFrame(table[:, place], case.forecast_times, list(columns))
-            for place, name in enumerate(components)
-        },
-        interval=round(levels[1] - levels[0], 6) if levels else None,
-        spread=dict(zip(layout.names[TARGET], ranges.diff().iloc[1].fillna(0), strict=True)),
-        occlusion=(forecasts[0].mean(0) - without).T.numpy(),
-        flags=binary[layout.variable_id] & (layout.kind != TARGET),
-        origin=case.origin,
-        baseline=case.baseline,
-        baseline_origins=case.baseline_origins,
+    owners = np.append(np.arange(len(batch)), batch.owners)
+    windows = torch.cat([batch.inputs, batch.baselines])
+    asked = [layout.names[TARGET].index(name) for name in batch.function.components]
+    targets, ends = (
+        layout.split(windows)[TARGET][..., asked],
+        windows.new_tensor(levels or (0.1, 0.9)),
     )
+    ranges = [targets[owners == i].flatten(0, 1).nanquantile(ends, 0) for i in range(len(batch))]
+    others = sum_groups(
+        ((windows != 0) & (windows != 1) & ~windows.isnan()).double(), layout.variable_id
+    )
+    others = others[: len(batch)] + batch.mean(others[len(batch) :])
+    return {
+        "curve": (("ahead", "component", "column"), torch.stack(columns, -1)),
+        "occlusion": (("component", "driver"), occlusion),
+        "spread": (("component",), torch.stack(ranges).diff(dim=1)[:, 0].nan_to_num()),
+        "varies": (
+            ("input",),
+            (others[:, layout.variable_id] > 0).numpy() | (layout.kind == TARGET),
+        ),
+    }
 
 
-def _asking(case: Case, **outputs: Any) -> Case:
-    """The same windows and module, read for another output."""
-    function = copy.copy(case.function)
-    vars(function).update(outputs)
-    return replace(case, function=function)
+def effects_by_step(request: Request) -> np.ndarray:
+    """Return each driver's effect at every step, ``(cases, steps, components, drivers)``.
+
+    These are Shapley values of whole variables, which add up and need no pass per step.
+    """
+    labels = describe(request)
+
+    def read(batch: Batch) -> Arrays:
+        whole = _every_step(batch)
+        values = shapley.attribute(whole, "variable", n_samples=_ORDERS)
+        sums = by_driver(labels, values.unflatten(1, whole.function.shape).numpy())
+        return {"effect": (("ahead", "component", "driver"), sums.values)}
+
+    steps = range(1, request.layout.steps + 1)
+    return gather(request.narrowed(horizons=steps, reduce=None), read)["effect"].values
 
 
-def _interval(case: Case) -> tuple[float, float] | None:
-    try:
-        low, high = Output(case.function.output.likelihood, WIDTH).interval
-    except ValueError:  # a point model, or a distribution with no quantile function
-        return None
-    return (low, high) if low < high else None
+def _every_step(batch: Batch) -> Batch:
+    steps = range(1, batch.layout.steps + 1)
+    return replace(batch, function=batch.function.asking(horizons=steps, reduce=None))
+
+
+def _baseline_curve(batch: Batch) -> Tensor:
+    if batch.anchors is None:
+        return batch.mean(batch.baseline_forecasts)
+    return batch.function.select(batch.anchors)

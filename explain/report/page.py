@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
 from darts_ext.evaluation.result import NAIVE
-from darts_ext.explain.report.wording import cycle, percent, plain_name, significant
+from darts_ext.explain.report.confidence import VERDICTS
+from darts_ext.explain.report.sentences import REDUCED
+from darts_ext.explain.report.wording import cycle, percent, significant
+from darts_ext.explain.words.naming import plain_name
 
 PHONE_INCHES = 4.6  # a phone shows 10-point text at this width at about 10 pixels
 # Outlines need no font on the reader's machine, and a fixed salt makes the page repeatable.
@@ -26,6 +30,8 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(percent=percent, plain_name=plain_name, significant=significant)
 _TEMPLATES.globals.update(cycle=cycle, NAIVE=NAIVE, PHONE_INCHES=PHONE_INCHES)
+_TEMPLATES.globals.update(REDUCED=REDUCED, VERDICTS=VERDICTS)
+_DRAWING = threading.Lock()  # Matplotlib's settings are global
 
 
 def render(**report: Any) -> str:
@@ -46,6 +52,6 @@ def _as_data_url(figure: Figure, inches: float | None) -> str:
     if inches:
         figure.set_figwidth(inches)
     image = io.BytesIO()
-    with matplotlib.rc_context(_SVG):
+    with _DRAWING, matplotlib.rc_context(_SVG):
         figure.savefig(image, format="svg", dpi=150, bbox_inches="tight", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

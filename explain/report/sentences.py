@@ -11,8 +11,16 @@ _OPENINGS = {
     "narrow": "The model expects {name} to {be} {forecast}, {comparison}.",
     "moderate": "The model suggests that {name} will {be} roughly {forecast}, {comparison}.",
     "wide": "The forecast is uncertain: {name} might {be} around {forecast}, {comparison}.",
-    "unknown": "The model puts {name} at {average}{forecast}, {comparison}, with no interval to "
+    "unknown": "The model puts {name} at {an_amount}{forecast}, {comparison}, with no interval to "
     "say how sure it is.",
+}
+# For each `reduce`: a verb, a noun before an amount, and the heading of that amount.
+REDUCED = {
+    None: ("be", "", "Forecast"),
+    "mean": ("average", "an average of ", "Average forecast"),
+    "sum": ("total", "a total of ", "Total forecast"),
+    "max": ("peak at", "a peak of ", "Forecast peak"),
+    "min": ("fall to", "a low of ", "Forecast low"),
 }
 
 
@@ -27,13 +35,24 @@ class Reference:
 
 USUAL = Reference("usual forecast", "its usual forecast", "usually {}")
 BASELINE = Reference("baseline forecast", "its baseline forecast", "{} in the baseline")
+# By the kind of comparison. `{when}` is the other origin.
+REFERENCES = {
+    "usual": USUAL,
+    "flat": BASELINE,
+    "origin": Reference(BASELINE.label, "its forecast from {when}", "{} then"),
+    "other_series": Reference("other series", "its forecast for other series", "{} for others"),
+    "scenario": Reference("scenario", "its forecast in the scenario", "{} in the scenario"),
+    "what_if": Reference("real inputs", "its forecast from the real inputs", "really {}"),
+    "revision": Reference("earlier forecast", "its forecast from {when}", "{} before"),
+    "miss": Reference("actual", "what happened", "{} as it turned out"),
+}
 
 
 def what(
     name: str,
     forecast: float,
     baseline: float,
-    steps: int,
+    reduce: str | None,
     amounts: Amounts,
     reference: Reference,
     confidence: Confidence,
@@ -41,10 +60,13 @@ def what(
     """Say what is forecast, less firmly the wider its interval."""
     gap = amounts.gap(forecast, baseline)
     side = f"{amounts(abs(gap))} {'above' if gap > 0 else 'below'}" if gap else "the same as"
-    return _OPENINGS[confidence.interval].format(
+    opening = _OPENINGS[confidence.interval]
+    if reference == REFERENCES["miss"]:
+        opening = "The model put {name} at {an_amount}{forecast}, {comparison}."
+    return opening.format(
         name=name,
-        be="average" if steps > 1 else "be",
-        average="an average of " if steps > 1 else "",
+        be=REDUCED[reduce][0],
+        an_amount=REDUCED[reduce][1],
         forecast=amounts(forecast),
         comparison=f"which is {side} {reference.forecast}",
     )
@@ -70,6 +92,13 @@ def why(
     return [f"It {first}{doubt}."] + [f"It {', and '.join(others)}."] * bool(others)
 
 
+def remainder(error: float, amounts: Amounts) -> str:
+    """Say how wrong a forecast would have been with the inputs as they turned out."""
+    side = "high" if error > 0 else "low"
+    size = f"still have been {amounts(abs(error))} too {side}" if amounts.rounded(error) else ""
+    return f"With the inputs as they turned out, it would {size or 'have been right'}."
+
+
 def _move(
     driver: Driver,
     contrast: Contrast | None,
@@ -84,8 +113,7 @@ def _move(
     action = f"{also}{verb} by {size}" if firm else f"may {also}have {verb} by about {size}"
     if contrast is None:
         return f"{action} for {driver.name}"
-    if not contrast.when:
-        return f"{action} for {driver.name} ({contrast.value} here, unlike other series)"
     subject = "" if contrast.variable == driver.name else f"{contrast.variable} was "
     usually = reference.template.format(contrast.baseline)
-    return f"{action} for {driver.name} ({subject}{contrast.value} {contrast.when}, {usually})"
+    when = contrast.when or "here"
+    return f"{action} for {driver.name} ({subject}{contrast.value} {when}, {usually})"

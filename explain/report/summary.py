@@ -1,22 +1,29 @@
 """One forecast as the report tells it: its numbers, drivers, checks and sentences."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
 
 from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.explain.attribution.grouping import REST
 from darts_ext.explain.attribution.values import Attribution
+from darts_ext.explain.cases.history import moment_of
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.report import figures, sentences
 from darts_ext.explain.report.confidence import Confidence, judge, main_drivers
 from darts_ext.explain.report.details import Details
 from darts_ext.explain.report.drivers import Driver, Variables
-from darts_ext.explain.report.measurements import Measurements
+from darts_ext.explain.report.measurements import COLUMNS
 from darts_ext.explain.report.sentences import Reference
 from darts_ext.explain.report.wording import cycle, moment, period
 from darts_ext.explain.words.amounts import Amounts
+from darts_ext.explain.words.naming import Naming
 
+_MISSING_MATTERS = 0.05  # of a forecast's effects
 _NEGLIGIBLE = 0.01  # of the range of the target's own values
 
 
@@ -27,44 +34,64 @@ class Summary:
     Attributes
     ----------
     series, origin, component
-        Which forecast it is.
+        Which forecast it is. The series of a total is ``"total"``.
     series_name, period
         The series and the forecast steps, in words.
-    steps
-        A row per forecast step: ``forecast``, ``baseline``, ``actual`` and, with an interval,
-        ``lower`` and ``upper``.
-    interval
-        The share of values that the interval should hold, or None.
+    reduce, forecast, baseline_forecast, actual
+        How the steps make one number (None for a single step), and that number.
+    steps, curve
+        A row per step that is explained, and per step of the whole forecast: ``forecast``,
+        ``baseline``, ``actual`` and, with an interval, ``lower`` and ``upper``.
+    interval, bounds
+        The share of outcomes that the interval should hold, and its ends for `forecast`; or None.
+    joint
+        Whether `bounds` knows how the errors of steps and series go together. If not, it takes
+        them to move as one.
+    outside, missing_in_baseline
+        In words, the inputs beyond the range of training; and those compared with missing values.
     missing
         The share of the component's own input window that is missing.
-    baseline, baseline_origins
-        What the forecast is compared with, and the origins of those windows, in words.
+    comparison, baseline, baseline_origins
+        In words: the kind of baseline, what it is, and the origins of its windows.
     drivers
-        The effect of each covariate and of recent history on the mean forecast, largest first.
+        The effect of each covariate and of recent history on `forecast`, largest first.
     named
         The drivers that the sentences name. An unreliable explanation has none.
     confidence
         The checks that set the wording.
     sentences
-        At most three.
+        What is forecast, and why.
+    effects
+        Each driver's effect at each step of `curve`, for the forecasts that are shown in full.
     details
-        The engineer's and the modeller's findings, for the forecasts that are shown in full.
+        The engineer's and the modeller's findings for those; not for a total, revision or miss.
     """
 
-    series: int
+    series: int | str
     origin: pd.Timestamp | int
     component: str
     series_name: str
     period: str
+    reduce: str | None
+    forecast: float
+    baseline_forecast: float
+    actual: float
     steps: pd.DataFrame = field(repr=False)
+    curve: pd.DataFrame = field(repr=False)
     interval: float | None
+    bounds: tuple[float, float] | None
+    joint: bool
+    outside: list[str]
+    missing_in_baseline: list[str]
     missing: float
+    comparison: str
     baseline: str
     baseline_origins: list[str]
     drivers: list[Driver] = field(repr=False)
     named: list[Driver] = field(repr=False)
     confidence: Confidence
     sentences: list[str]
+    effects: pd.DataFrame | None = field(repr=False)
     details: Details | None = field(repr=False)
     amounts: Amounts = field(repr=False)
     reference: Reference = field(repr=False)
@@ -78,102 +105,217 @@ class Summary:
 
     @property
     def attribution(self) -> Attribution:
-        """The attribution of this forecast's mean over its steps."""
+        """The attribution of `forecast`."""
         return self._all.select(self.series, self.origin, component=self.component)
 
-    @property
-    def forecast(self) -> float:
-        """The forecast's mean over its steps."""
-        return float(self.steps["forecast"].mean())
-
-    @property
-    def baseline_forecast(self) -> float:
-        """The baseline forecast's mean over those steps."""
-        return float(self.steps["baseline"].mean())
-
     def plot(self) -> Figure:
-        """Draw the recent history, the forecast with its interval, and the baseline forecast."""
-        data, label = self.attribution.data, self.reference.label
-        return figures.plot_forecast(data, self.steps, self.interval, label, self.amounts.unit)
+        """Draw the recent history and the forecast, over the drivers stacked step by step.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        marked = self.steps["forecast"]
+        if self.reduce in ("max", "min"):
+            marked = marked.nlargest(1) if self.reduce == "max" else marked.nsmallest(1)
+        data, label, unit = self.attribution.data, self.reference.label, self.amounts.unit
+        return figures.plot_forecast(
+            data, self.curve, marked, self.effects, self.interval, label, unit
+        )
 
     def plot_waterfall(self, top: int = 7) -> Figure:
-        """Draw the steps from the baseline forecast to the forecast, pooling all but `top`."""
+        """Draw the steps from the baseline forecast to the forecast.
+
+        Parameters
+        ----------
+        top
+            How many drivers to name. The rest are pooled.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         ends = self.baseline_forecast, self.forecast
         return figures.plot_waterfall(self.drivers, ends, self.reference.label, self.amounts, top)
 
     def plot_inputs(self, top: int = 3) -> Figure:
-        """Draw the target and the `top` other inputs, each over a strip of its signed effect."""
+        """Draw the target and other inputs, each over a strip of its signed effect.
+
+        Parameters
+        ----------
+        top
+            How many other inputs.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return figures.plot_inputs(self.attribution.data, self._units, top)
 
 
-def summarise(
-    attribution: Attribution,
-    place: tuple[int, int],
-    measured: Measurements,
-    variables: Variables,
-    series_name: str,
-    details: Details | None,
-) -> Summary:
-    """Summarise the forecast at a ``(case, component)`` position of the report's attribution."""
-    data, (row, column) = attribution.data, place
-    component, freq = str(data["component"].values[column]), data.attrs["freq"]
-    effects = data["attribution"].values[row, 0, column]
-    values = np.stack([data[name].values[row] for name in ("value", "baseline_value")])
-    own = (data["kind"].values == TARGET) & (data["variable"].values == component)
-    steps, spread = measured.steps[component], measured.spread[component]
-    forecast, baseline = steps[["forecast", "baseline"]].mean()
-    # A flat history has no range to measure by, so its level stands in.
-    scale = spread or abs(forecast) or 1.0
+class Summaries:
+    """Makes the `Summary` of each forecast in the `data` that `collect` and `measure` gave.
 
-    drivers = variables.drivers(effects, measured.occlusion[column])
-    width = (steps["upper"] - steps["lower"]).mean() if measured.interval else np.nan
-    confidence = judge(
-        drivers,
-        data["completeness_error"].values[row, 0, column],
-        _NEGLIGIBLE * scale,
-        width / scale,
-        beats_random=details is None or details.beats_random,
-        share_a_segment=details is None or details.share_a_segment,
-    )
-    reliable = confidence.explanation != "unreliable"
-    named = main_drivers(drivers, _NEGLIGIBLE * scale) if reliable else []
+    `levels` are the quantiles of the intervals, and `reduce` replaces the request's in the words.
+    """
 
-    smallest = min((abs(driver.effect) for driver in named), default=np.inf)
-    size = min(max(abs(drivers[0].effect), scale / 10), 10 * smallest)
-    amounts = Amounts.showing(size, forecast, variables.naming.units.get(component, ""))
-    reference = _reference(measured, freq)
-    contrasts = [(one, variables.contrast(one, effects, values, measured.flags)) for one in named]
-    return Summary(
-        series=int(data["series"].values[row]),
-        origin=measured.origin,
-        component=component,
-        series_name=series_name,
-        period=period(steps.index, data.attrs["forecast_lags"], freq),
-        steps=steps,
-        interval=measured.interval,
-        missing=float(np.isnan(values[0, own]).mean()),
-        baseline=measured.baseline.replace("season", cycle(data.attrs["season_length"], freq)),
-        baseline_origins=[moment(time, freq) for time in sorted(set(measured.baseline_origins))],
-        drivers=drivers,
-        named=named,
-        confidence=confidence,
-        sentences=[
-            sentences.what(
-                component, forecast, baseline, len(steps), amounts, reference, confidence
+    def __init__(
+        self,
+        request: Request,
+        data: xr.Dataset,
+        naming: Naming,
+        levels: tuple[float, float],
+        reduce: str | None = None,
+    ) -> None:
+        self.data, self._request, self._levels = data, request, levels
+        self.attribution = Attribution(data.drop_vars(["curve", "occlusion", "spread", "varies"]))
+        self._variables, function = Variables(request, data, naming), request.function
+        is_one = len(function.horizons) == 1 and reduce not in ("max", "min")
+        self._reduce = None if is_one else reduce or function.reduce
+        self._arrays = {name: one.values for name, one in data.variables.items()}
+        gaps = self.attribution.missing_in_baseline().query(f"share >= {_MISSING_MATTERS}")
+        self._gaps = _rows_by(gaps, ["series", "origin", "component"])
+        self._outside = _rows_by(self.attribution.outside_range(), ["series", "origin"])
+
+    def of(
+        self,
+        row: int,
+        column: int,
+        series_name: str,
+        bounds: np.ndarray | None = None,
+        effects: np.ndarray | None = None,
+        details: Details | None = None,
+    ) -> Summary:
+        """Summarise one case and component, given the case's joint bounds and effects by step."""
+        arrays, facts, variables = self._arrays, self.data.attrs, self._variables
+        series, origin = arrays["series"][row].item(), moment_of(arrays["origin"][row])
+        component, freq, layout = str(arrays["component"][column]), facts["freq"], variables.layout
+        forecast, baseline, actual, error = (
+            float(arrays[name][row, 0, column])
+            for name in ("forecast", "baseline_forecast", "actual", "completeness_error")
+        )
+        inputs = {
+            name: arrays[name][row]
+            for name in ("value", "baseline_value", "baseline_missing", "varies")
+        }
+        inputs["attribution"] = arrays["attribution"][row, 0, column]
+        times = arrays["time"][row, layout.shape.input + layout.shape.shift :][: layout.steps]
+        values = arrays["curve"][row, :, column]
+        has_interval = not np.isnan(values[:, -1]).all()
+        kept = COLUMNS if has_interval else COLUMNS[:-2]
+        curve = pd.DataFrame(values[:, : len(kept)], times, kept)
+        asked = np.subtract(self._request.function.horizons, 1)
+        # A flat history has no range to measure by, so its level stands in.
+        scale = arrays["spread"][row, column] or abs(values[asked, 0].mean()) or 1.0
+        negligible = _NEGLIGIBLE * scale * (len(asked) if self._reduce == "sum" else 1)
+        ends = getattr(np, self._reduce or "mean")(values[asked, -2:], axis=0)
+        ends = ends if bounds is None else bounds[column]
+
+        drivers = variables.drivers(column, inputs["attribution"], arrays["occlusion"][row, column])
+        confidence = judge(
+            drivers,
+            error,
+            negligible,
+            np.diff(values[asked, -2:]).mean() / scale,
+            beats_random=details is None or details.beats_random,
+            share_a_segment=details is None or details.share_a_segment,
+        )
+        is_miss, rest = arrays["comparison"][row] == "miss", arrays["kind"] == REST
+        nameable = [one for one in drivers if not (is_miss and one.name in arrays["label"][rest])]
+        named = main_drivers(nameable, negligible) if confidence.explanation != "unreliable" else []
+        smallest = min((abs(driver.effect) for driver in named), default=np.inf)
+        size = min(max(abs(drivers[0].effect), 10 * negligible), 10 * smallest)
+        amounts = Amounts.showing(size, forecast, variables.naming.units.get(component, ""))
+
+        origins = self._baseline_origins(row)
+        # One earlier window is too few to call usual.
+        kind = str(arrays["comparison"][row])
+        reference = sentences.REFERENCES["origin" if (kind, len(origins)) == ("usual", 1) else kind]
+        reference = replace(
+            reference, forecast=reference.forecast.format(when="".join(origins[:1]))
+        )
+        contrasts = [(one, variables.contrast(column, one, inputs)) for one in named]
+        name = component if isinstance(series, int) else f"{component} over all series"
+        said = [
+            sentences.what(name, forecast, baseline, self._reduce, amounts, reference, confidence)
+        ]
+        if named or not is_miss:
+            said += sentences.why(contrasts, amounts, reference, confidence)
+        if is_miss:
+            said.append(sentences.remainder(inputs["attribution"][rest].item(), amounts))
+        own = (arrays["kind"] == TARGET) & (arrays["variable"] == component)
+        read = own[: len(layout)] & ~self._request.history.hidden
+        return Summary(
+            series=series,
+            origin=origin,
+            component=component,
+            series_name=series_name,
+            period=period(curve.index[asked], facts["forecast_lags"], freq),
+            reduce=self._reduce,
+            forecast=forecast,
+            baseline_forecast=baseline,
+            actual=actual,
+            steps=curve.iloc[asked],
+            curve=curve,
+            interval=round(self._levels[1] - self._levels[0], 6) if has_interval else None,
+            bounds=None if np.isnan(ends).any() else tuple(ends.tolist()),
+            joint=bounds is not None or (len(asked) == 1 and isinstance(series, int)),
+            outside=list(map(self._beyond, self._outside.get((series, origin), []))),
+            missing_in_baseline=[
+                x["variable"] for x in self._gaps.get((series, origin, component), [])
+            ],
+            missing=float(np.isnan(inputs["value"][: len(layout)][read]).mean())
+            if read.any()
+            else 0.0,
+            baseline=str(arrays["baseline"][row]).replace(
+                "of the season", f"of the {cycle(facts['season_length'], freq)}"
             ),
-            *sentences.why(contrasts, amounts, reference, confidence),
-        ],
-        details=details,
-        amounts=amounts,
-        reference=reference,
-        _units=variables.naming.units,
-        _all=attribution,
-    )
+            comparison=kind,
+            baseline_origins=origins,
+            drivers=drivers,
+            named=named,
+            confidence=confidence,
+            sentences=said,
+            effects=None if effects is None else self._by_step(curve, effects[:, column]),
+            details=details,
+            amounts=amounts,
+            reference=reference,
+            _units=variables.naming.units,
+            _all=self.attribution,
+        )
+
+    def _baseline_origins(self, row: int) -> list[str]:
+        times, others = (
+            list(filter(None, self._arrays[name][row].split(", ")))
+            for name in ("baseline_origins", "baseline_series")
+        )
+        read: Any = pd.Timestamp if self._arrays["origin"].dtype.kind == "M" else int
+        found = sorted(zip(map(read, times), others or [""] * len(times), strict=True))
+        freq = self.data.attrs["freq"]
+        return [f"series {other} from " * bool(other) + moment(time, freq) for time, other in found]
+
+    def _by_step(self, curve: pd.DataFrame, effects: np.ndarray) -> pd.DataFrame:
+        names = self._variables.names
+        table = pd.DataFrame(effects, curve.index, names[: effects.shape[1]])
+        for rest in self._arrays["label"][self._arrays["kind"] == REST]:
+            gap = curve["forecast"] - curve["baseline"]
+            table[rest] = table.get(rest, 0) + gap - table.sum(axis=1)
+            table = table[gap.notna()]
+        return table
+
+    def _beyond(self, row: dict) -> str:
+        unit = self._variables.naming.units.get(row["variable"], "")
+        above = row["value"] > row["high"]
+        limit = row["high" if above else "low"]
+        write = Amounts.showing(row["value"] - limit, limit, unit)
+        side = "highest" if above else "lowest"
+        seen = self.data.attrs["seen"]
+        reached = f"{row['variable']} reaches {write(row['value'])}"
+        return f"{reached}; its {side} in {seen} is {write(limit)}."
 
 
-def _reference(measured: Measurements, freq: str | int) -> Reference:
-    """One earlier window is too few to call usual, and a flat one is not real."""
-    if len(measured.baseline_origins) != 1:
-        return sentences.USUAL if measured.baseline_origins else sentences.BASELINE
-    when = moment(measured.baseline_origins[0], freq)
-    return Reference(sentences.BASELINE.label, f"its forecast from {when}", "{} then")
+def _rows_by(table: pd.DataFrame, keys: list[str]) -> dict[tuple, list[dict]]:
+    rows: dict[tuple, list[dict]] = {}
+    for row in table.to_dict("records"):
+        rows.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return rows

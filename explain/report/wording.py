@@ -1,29 +1,10 @@
 """Times, names and scores, written as a reader expects them."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from darts_ext.explain.words.amounts import Amounts
 from darts_ext.explain.words.durations import TimeUnits
-
-_ENCODED = re.compile(r"darts_enc_[pf]c_(?:(?:cyc|dta)_(?P<field>.+?)(?:_sin|_cos)?|pos_relative)")
-_FIELDS = {
-    "hour": "hour of the day",
-    "day": "day of the month",
-    **dict.fromkeys(["dayofweek", "day_of_week", "weekday"], "day of the week"),
-    **dict.fromkeys(["dayofyear", "day_of_year"], "day of the year"),
-    **dict.fromkeys(["week", "weekofyear", "week_of_year"], "week of the year"),
-}
-
-
-def plain_name(name: str) -> str:
-    """Name an `add_encoders` column by what it encodes. A sine and its cosine get one name."""
-    if not (found := _ENCODED.fullmatch(name)):
-        return name
-    field = found["field"] or "position in time"
-    return f"the {_FIELDS.get(field, field.replace('_', ' '))}"
 
 
 def moment(time: pd.Timestamp | int, freq: pd.DateOffset | str | int) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import r2_score
 
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.cases.selection import listed, read_components
 from darts_ext.explain.rules.neighbourhood import Feature, Neighbourhood
 from darts_ext.explain.rules.rule_texts import RuleTexts
@@ -83,12 +83,17 @@ class LocalRules:
         return "\n".join([*(rule.text for rule in self.rules), self.note])
 
     def plot(self) -> Figure:
-        """Draw the rules' forecast against the model's, on the held-out perturbations."""
+        """Draw the rules' forecast against the model's, on the held-out perturbations.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return plot_fidelity(self.held_out, [*(rule.text for rule in self.rules), self.note])
 
 
 def local_rules(
-    cases: Cases,
+    request: Request,
     index: int = 0,
     component: str | None = None,
     controllable: str | Collection[str] = (),
@@ -96,12 +101,12 @@ def local_rules(
     naming: Naming | None = None,
 ) -> LocalRules:
     """Fit rules to the case at `index`. `ForecastExplainer.rules` has the other arguments."""
-    controllable, naming = _read_controllable(cases, controllable), naming or Naming(cases)
+    controllable, naming = _read_controllable(request, controllable), naming or Naming(request)
     if n_samples not in _SAMPLES:
         raise ValueError(f"`n_samples` must be from 100 to 10,000, not {n_samples!r}.")
-    case, components = cases[index], cases.function.components
+    case, components = request[index], request.function.components
     name = read_components(component, components)[0]
-    near = Neighbourhood(cases, case, n_samples, controllable, naming)
+    near = Neighbourhood(request, case, n_samples, controllable, naming)
     now, forecasts = (
         case.forecast(windows)[..., components.index(name)].mean(-1).numpy()
         for windows in (case.inputs, near.windows)
@@ -117,7 +122,7 @@ def local_rules(
     fidelity = float(r2_score(held_out["model"], held_out["rules"]))
     rules: list[Rule] = []
     if fidelity >= WITHHELD_BELOW:
-        texts = RuleTexts(_subject(cases, name), name, naming.units)
+        texts = RuleTexts(_subject(request, name), name, naming.units)
         rules += _read(surrogate, near.features, texts, float(now), forecasts.std())
         rules.sort(key=lambda rule: controllable.isdisjoint(rule.variables))
     return LocalRules(case.series, case.origin, name, tuple(rules), fidelity, held_out)
@@ -150,15 +155,16 @@ def _read(
         yield Rule(texts.leaf(conditions, mean, spread), variables, mean - now)
 
 
-def _subject(cases: Cases, component: str) -> str:
-    function = cases.function
+def _subject(request: Request, component: str) -> str:
+    function = request.function
     what = "forecast" if function.output.is_point else f"forecast ({function.output.choice})"
-    return f"the {'mean ' * (len(function.horizons) > 1)}{what} of {component}"
+    how = {"sum": "total", "max": "highest", "min": "lowest"}.get(function.reduce or "", "mean")
+    return f"the {f'{how} ' * (len(function.horizons) > 1)}{what} of {component}"
 
 
-def _read_controllable(cases: Cases, names: str | Collection[str]) -> set[str]:
+def _read_controllable(request: Request, names: str | Collection[str]) -> set[str]:
     asked = set(listed(names))
-    covariates = cases.layout.labels[len(cases.layout.names["target"]) :]
+    covariates = request.layout.labels[len(request.layout.names["target"]) :]
     if unknown := sorted(asked - set(covariates)):
         raise ValueError(f"`controllable` names {unknown}. Choose among {covariates}.")
     return asked

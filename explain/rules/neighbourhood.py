@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 
 from darts_ext.adapters.fitted.flat_inputs import PAST, TARGET
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.batch import Case
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.words.naming import Naming
 from darts_ext.explain.words.segments import name_segments
 
@@ -60,15 +60,20 @@ class Neighbourhood:
     """
 
     def __init__(
-        self, cases: Cases, case: Case, samples: int, controllable: Collection[str], naming: Naming
+        self,
+        request: Request,
+        case: Case,
+        samples: int,
+        controllable: Collection[str],
+        naming: Naming,
     ) -> None:
-        self._cases, self._case, self._rng = cases, case, np.random.default_rng(case.seed)
-        self._naming = naming
+        self._history, self._case, self._naming = request.history, case, naming
+        self._rng = np.random.default_rng(case.batch.seeds[0])
         self._inputs, self._baselines = case.inputs.numpy(), case.baselines.numpy()
         self._windows = np.tile(self._inputs, (samples, 1))
-        layout, usable = case.layout, (~case.hidden & ~case.inputs.isnan()).numpy()
+        layout, usable = case.layout, (~case.batch.hidden & ~case.inputs.isnan()).numpy()
         self._segments = name_segments(
-            layout.lag[~layout.static], case.function.lags, cases.freq, cases.season_length
+            layout.lag[~layout.static], case.function.lags, request.freq, request.history.season
         )
         described: list[tuple[Feature, np.ndarray]] = []
         for number, name in enumerate(layout.labels):
@@ -81,7 +86,7 @@ class Neighbourhood:
 
     def _is_fixed(self, own: np.ndarray) -> bool:
         """Whether a variable is static or the calendar, which repeats exactly and is no flag."""
-        layout, values, season = self._case.layout, self._inputs[own], self._cases.season_length
+        layout, values, season = self._case.layout, self._inputs[own], self._history.season
         if layout.static[own[0]] or layout.column[own[0]].startswith("darts_enc_"):
             return True
         if layout.kind[own[0]] == TARGET or len(np.unique(values)) <= 2:
@@ -97,7 +102,7 @@ class Neighbourhood:
         # What was unknown at the origin must not show in an explanation.
         is_target = layout.kind[own[0]] == TARGET
         before = self._case.origin if layout.kind[own[0]] == PAST else None
-        known = nearby if is_target else self._cases.panel.observed(own[0], before)
+        known = nearby if is_target else self._history.observed(own[0], before)
         seen = pd.Series(known).dropna()
         discrete = layout.categorical[own[0]] or (not is_target and seen.nunique() <= 2)
         levels = seen.value_counts().index[:_MOST_LEVELS].to_numpy()

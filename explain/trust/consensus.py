@@ -26,7 +26,7 @@ class Consensus:
         A row per segment that either method ranks among its `top`, largest first:
 
         - ``series, origin, component, variable, segment``, and its lags ``start`` up to ``stop``;
-        - ``effect``: by integrated gradients, averaged over the horizons, in the forecast's units;
+        - ``effect``: by the model's default method, averaged over the horizons, in its units;
         - ``share``: that effect, with its sign, over the absolute effects of all segments;
         - ``occlusion``: the effect by occlusion;
         - ``status``: ``"key"`` if both rank it there with the same sign, else ``"tentative"``;
@@ -39,7 +39,12 @@ class Consensus:
     top: int
 
     def plot(self) -> Figure:
-        """Draw the first forecast's segments with their signed shares."""
+        """Draw the first forecast's segments with their signed shares.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return plot_segments(self.table[self.table.groupby(FORECAST, sort=False).ngroup() == 0])
 
 
@@ -51,7 +56,7 @@ def consensus(
     Parameters
     ----------
     gradients, occlusion
-        By integrated gradients and by occlusion.
+        By a method that adds up, and by occlusion.
     attention
         The model's attention for those forecasts, if it has any.
     """

@@ -3,29 +3,40 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import torch
 import xarray as xr
-from matplotlib.figure import Figure
+from pandas.plotting import PlotAccessor
 from scipy import stats
 from torch import Tensor
 
 from darts_ext.explain import methods as attribution_methods
+from darts_ext.explain.attribution.collect import Arrays, gather
 from darts_ext.explain.attribution.values import Attribution
-from darts_ext.explain.cases.case import Case
-from darts_ext.explain.cases.planned import Cases
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.cases.selection import listed
 from darts_ext.explain.inside.attention import attention_per_input, has_attention
-from darts_ext.explain.methods._groups import blend, differs
 from darts_ext.explain.trust.aopc import MEASURES, perturbation_curves
 from darts_ext.explain.trust.fillings import FILLINGS
 from darts_ext.explain.trust.trust_plots import plot_curves
 
 _RANDOM_ORDERS = 4
-Ranking = Callable[[Case], np.ndarray]
+Ranking = Callable[[Batch], np.ndarray]
+
+
+class _Plots(PlotAccessor):
+    """Pandas' plots of the table. Called with no arguments, it draws the curves instead."""
+
+    _parent: "Faithfulness"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs:
+            return pd.DataFrame(self._parent).plot(*args, **kwargs)
+        return plot_curves(self._parent.curves)
 
 
 class Faithfulness(pd.DataFrame):
@@ -59,13 +70,14 @@ class Faithfulness(pd.DataFrame):
     _metadata: ClassVar[list[str]] = ["curves"]
     curves: xr.Dataset
 
-    def plot(self) -> Figure:  # type: ignore[override]
-        """Draw each method's curve against a random order's, in a panel per filling."""
-        return plot_curves(self.curves)
+    @property
+    def plot(self) -> _Plots:
+        """``plot()`` draws the perturbation curves; ``plot.bar()`` and the rest, the table."""
+        return _Plots(self)
 
 
 def faithfulness(
-    cases: Cases,
+    request: Request,
     attributions: Attribution | Sequence[Attribution] = (),
     methods: str | Sequence[str] | None = None,
     against: str = "forecast",
@@ -74,82 +86,89 @@ def faithfulness(
     steps: int = 6,
 ) -> Faithfulness:
     """Score rankings of the inputs. `ForecastExplainer.faithfulness` has the arguments."""
-    _check(cases, against, fillings, up_to, steps)
+    _check(request, against, fillings, up_to, steps)
     attributions = listed(attributions)
     if methods is None:
-        methods = () if attributions else ("integrated_gradients", "occlusion")
+        methods = (
+            () if attributions else (attribution_methods.default(request.function), "occlusion")
+        )
     rankings: dict[str, Ranking] = {
         name: partial(_computed, attribution_methods.find(name)) for name in listed(methods)
     }
     for attribution in attributions:
         taken = sum(name.split(" ")[0] == attribution.method for name in rankings)
         name = f"{attribution.method} {taken + 1}" if taken else attribution.method
-        rankings[name] = partial(_given, _sizes(attribution, cases))
-    if has_attention(cases):
+        rankings[name] = partial(_given, _sizes(attribution, request))
+    if has_attention(request):
         rankings["attention"] = attention_per_input
 
     shares = up_to * np.arange(1, steps + 1) / steps
     trial = _Trial(list(rankings.values()), fillings, torch.from_numpy(shares), against == "error")
-    if not (results := [result for result in cases.stream(trial) if result]):
+    curves = gather(request, trial).dropna("case", how="all", subset=["removed"])
+    if not curves.sizes["case"]:
         raise ValueError(
             "against='error' needs the actual values, but the series holds none after these "
             "origins. Pass earlier `origins`, such as origins='backtest'."
         )
-    series, origins, curves, gaps = zip(*results, strict=True)
-    dims = ("case", "filling", "method", "share")
-    measured = zip(MEASURES, np.moveaxis(np.stack(curves), 2, 0), strict=True)
     coords = {"filling": list(fillings), "method": [*rankings, "random"], "share": shares}
-    coords |= {"series": ("case", list(series)), "origin": ("case", pd.Index(origins).to_numpy())}
-    arrays = {name: (dims, values) for name, values in measured} | {"gap": ("case", list(gaps))}
-    return _summarise(xr.Dataset(arrays, coords, {"against": against}))
+    return _summarise(curves.assign_coords(coords).assign_attrs(against=against))
 
 
 @dataclass(frozen=True)
 class _Trial:
-    """Measure one case: its series, origin, ``(fillings, measures, methods, steps)`` and gap."""
+    """Measure a batch: each of `MEASURES` over ``(filling, method, share)``, and its ``gap``."""
 
     rankings: list[Ranking]
     fillings: Sequence[str]
     shares: Tensor
     on_error: bool
 
-    def __call__(self, case: Case) -> tuple[int, pd.Timestamp | int, np.ndarray, float] | None:
-        truth = case.truth.flatten() if self.on_error else None
-        if truth is not None and truth.isnan().all():
-            return None
-        rng, count = np.random.default_rng(case.seed), len(self.rankings)
-        random = rng.random((_RANDOM_ORDERS + 1, len(case.inputs)))
-        sizes = [stats.rankdata(rank(case), "dense") + random[-1] for rank in self.rankings]
-        scores = torch.from_numpy(np.vstack([*sizes, random[:-1]]))  # ties fall at random
+    def __call__(self, batch: Batch) -> Arrays:
+        truth, count = batch.truth.flatten(1) if self.on_error else None, len(self.rankings)
+        shape = _RANDOM_ORDERS + 1, len(batch.layout)
+        random = np.stack([np.random.default_rng(seed).random(shape) for seed in batch.seeds], 1)
+        sizes = [
+            stats.rankdata(rank(batch), "dense", axis=1) + random[-1] for rank in self.rankings
+        ]
+        scores = torch.from_numpy(np.stack([*sizes, *random[:-1]], 1))  # ties fall at random
 
-        curves, gaps, whole = [], [], case.forecast(case.inputs)
-        for name in self.fillings:
-            filling = FILLINGS[name](case)
-            removable = differs(filling, case.inputs).any(0)
-            forecast = partial(blend, case, filling)
+        curves, gaps = [], []
+        for filled in (FILLINGS[name](batch) for name in self.fillings):
+            removable, forecast = filled.mean(filled.changed) > 0, partial(_blend, filled)
             each = perturbation_curves(forecast, scores, removable, self.shares, truth)
-            curves.append(torch.cat([each[:, :count], each[:, count:].mean(1, keepdim=True)], 1))
-            gaps.append(float((case.forecast(filling) - whole).abs().mean()))
-        return case.series, case.origin, torch.stack(curves).numpy(), float(np.mean(gaps))
+            curves.append(torch.cat([each[:, :, :count], each[:, :, count:].mean(2, True)], 2))
+            away = (filled.baseline_forecasts - batch.forecasts[filled.owners]).abs()
+            gaps.append(filled.mean(away).mean((1, 2)))
+        measured = zip(MEASURES, torch.stack(curves, 2).unbind(1), strict=True)
+        arrays: Arrays = {name: (("filling", "method", "share"), one) for name, one in measured}
+        return arrays | {"gap": ((), torch.stack(gaps).mean(0))}
 
 
-def _computed(method: Callable[[Case], Tensor], case: Case) -> np.ndarray:
-    return method(case).abs().mean((0, 1)).numpy()
+def _blend(batch: Batch, kept: Tensor) -> Tensor:
+    """Map ``(cases, rows, inputs)`` booleans to the mean forecast over the baselines."""
+    paths, masks = np.indices((len(batch.owners), kept.shape[1])).reshape(2, -1)
+    forecasts = batch.mixed(paths, lambda rows: kept[batch.owners[paths[rows]], masks[rows]])
+    return batch.mean(forecasts.unflatten(0, (-1, kept.shape[1])))
 
 
-def _given(sizes: pd.DataFrame, case: Case) -> np.ndarray:
-    if (case.series, case.origin) not in sizes.index:
+def _computed(method: Callable[[Batch], Tensor], batch: Batch) -> np.ndarray:
+    return method(batch).abs().mean(1).numpy()
+
+
+def _given(sizes: pd.DataFrame, batch: Batch) -> np.ndarray:
+    wanted = pd.MultiIndex.from_arrays([batch.series, batch.origins])
+    for series, origin in wanted[~wanted.isin(sizes.index)][:1]:
         raise ValueError(
-            f"One of `attributions` lacks series {case.series} at {case.origin}. Compute them with "
-            "the same data and `origins`."
+            f"One of `attributions` lacks series {series} at {origin}. Compute them with the same "
+            "data and `origins`."
         )
-    return sizes.to_numpy()[sizes.index.get_loc((case.series, case.origin))]
+    return sizes.loc[wanted].to_numpy()
 
 
-def _sizes(attribution: Attribution, cases: Cases) -> pd.DataFrame:
+def _sizes(attribution: Attribution, request: Request) -> pd.DataFrame:
     """The mean absolute attribution, with a row per series and origin and a column per input."""
     data = attribution.data
-    if not np.array_equal(data["variable"].values, cases.layout.variable):
+    if not np.array_equal(data["variable"].values, request.layout.variable):
         raise ValueError(
             "One of `attributions` has other inputs than this model reads. Compute them with the "
             "same model and `horizons`."
@@ -178,10 +197,12 @@ def _summarise(curves: xr.Dataset) -> Faithfulness:
     return table
 
 
-def _check(cases: Cases, against: str, fillings: Sequence[str], up_to: float, steps: int) -> None:
+def _check(
+    request: Request, against: str, fillings: Sequence[str], up_to: float, steps: int
+) -> None:
     if against not in ("forecast", "error"):
         raise ValueError(f"`against` must be 'forecast' or 'error', not {against!r}.")
-    if against == "error" and not cases.function.output.is_point:
+    if against == "error" and not request.function.output.is_point:
         raise ValueError("against='error' scores the point forecast, so leave `output` at 0.5.")
     if not fillings or set(fillings) - set(FILLINGS) or len(set(fillings)) < len(fillings):
         raise ValueError(f"`fillings` must be a list of some of {list(FILLINGS)}: {fillings!r}.")

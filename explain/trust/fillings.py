@@ -1,35 +1,34 @@
-"""What takes the place of a removed input. Each filling is ``(windows, inputs)``."""
+"""What takes the place of a removed input. Each filling gives a batch other baselines."""
 
 from collections.abc import Callable
 
-import pandas as pd
 import torch
-from torch import Tensor
 
-from darts_ext.explain.cases.case import Case
+from darts_ext.explain.cases.batch import Batch
+from darts_ext.explain.methods._blends import sum_groups
 from darts_ext.explain.methods.occlusion import interpolated
 
 
-def baseline(case: Case) -> Tensor:
+def baseline(batch: Batch) -> Batch:
     """The windows that the attributions compare with."""
-    return case.baselines
+    return batch
 
 
-def mean(case: Case) -> Tensor:
+def mean(batch: Batch) -> Batch:
     """Each variable's own mean in the window. A category or static value takes a baseline's."""
-    layout = case.layout
-    levels = pd.Series(case.inputs.numpy()).groupby(layout.variable_id).transform("mean")
+    layout, inputs, ids = batch.layout, batch.inputs, batch.layout.variable_id
+    levels = sum_groups(inputs.nan_to_num(), ids) / sum_groups((~inputs.isnan()).double(), ids)
     has_no_mean = torch.from_numpy(layout.categorical | layout.static)
-    flat = torch.where(has_no_mean, case.baselines[0], torch.tensor(levels.to_numpy()))
-    unchanged = case.hidden | case.inputs.isnan() | flat.isclose(case.inputs, rtol=1e-12, atol=0)
-    return torch.where(unchanged, case.inputs, flat)[None]
+    flat = torch.where(has_no_mean, batch.first_baselines, levels[:, ids])
+    unchanged = inputs.isnan() | flat.isclose(inputs, rtol=1e-12, atol=0)
+    return batch.against(torch.where(unchanged, inputs, flat))
 
 
-def interpolation(case: Case) -> Tensor:
+def interpolation(batch: Batch) -> Batch:
     """A straight line across each patch."""
-    return interpolated(case, case.layout.groups("patch"))
+    return interpolated(batch, batch.layout.groups("patch"))
 
 
-FILLINGS: dict[str, Callable[[Case], Tensor]] = {
+FILLINGS: dict[str, Callable[[Batch], Batch]] = {
     filling.__name__: filling for filling in (baseline, mean, interpolation)
 }

@@ -64,15 +64,25 @@ class Stability:
         """Return each forecast's ``disagreement`` and ``verdict``.
 
         Effects are compared per variable and named segment, the detail that people read.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per series, origin and component.
         """
         cells = _compare([one.by_variable_and_segment() for one in self.attributions])
         return _judge(cells.groupby(FORECAST, sort=False)[["spread", "size"]].sum())
 
     def by_variable(self) -> pd.DataFrame:
-        """Return each variable's ``mean`` effect, ``spread``, ``disagreement`` and ``verdict``.
+        """Return each driver's ``mean`` effect, ``spread``, ``disagreement`` and ``verdict``.
 
         Each is averaged over the horizons. A variable with under 5% of a forecast's effects is
         ``"negligible"``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per series, origin, component and variable.
         """
         cells = _compare([one.by_variable() for one in self.attributions])
         total = cells.groupby(FORECAST)["size"].transform("sum")
@@ -81,7 +91,17 @@ class Stability:
         return table
 
     def plot(self, top: int = 10) -> Figure:
-        """Draw the first forecast's mean effect per variable, with its spread between models."""
+        """Draw the first forecast's mean effect per variable, with its spread between models.
+
+        Parameters
+        ----------
+        top
+            How many variables to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         table = self.by_variable()
         series, origin, component, _ = table.index[0]
         first = pd.DataFrame(table.xs((series, origin, component), level=tuple(FORECAST)))

@@ -50,7 +50,7 @@ def plot_segments(table: pd.DataFrame) -> Figure:
     for bar, status in zip(axes.patches, table["status"], strict=True):
         if status != "key":
             bar.set(hatch="///", edgecolor=bar.get_facecolor(), facecolor="white")
-    attended = table["attention_agrees"].map({True: ", attention agrees", False: ""})
+    attended = table["attention_agrees"].map({True: ", much attended", False: ""})
     notes = axes.secondary_yaxis("right")
     notes.set_yticks(range(len(table)), table["status"] + attended.fillna("").astype(str))
     notes.spines["right"].set_visible(False)

@@ -1,13 +1,14 @@
 """Numbers of steps, said in the units that people use for a frequency."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-_CLOCK = {"millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600, "day": 86_400}
-_CLOCK["week"] = 7 * _CLOCK["day"]
+_CLOCK = {"nanosecond": 1e-9, "microsecond": 1e-6, "millisecond": 1e-3, "second": 1.0}
+_CLOCK |= {"minute": 60, "hour": 3600, "day": 86_400, "week": 7 * 86_400}
 # Steps of no fixed length, by pandas' prefix: how many of them make each unit.
 _CALENDAR: dict[str, dict[str, float]] = {
     "D": {"day": 1, "week": 7, "year": 365},
@@ -43,8 +44,7 @@ class TimeUnits:
             return cls({"step": 1})
         offset = to_offset(freq)
         if isinstance(offset, pd.offsets.Tick):
-            seconds = pd.Timedelta(offset).total_seconds()
-            return cls({unit: length / seconds for unit, length in _CLOCK.items()})
+            return cls({unit: round(1e9 * n) / offset.nanos for unit, n in _CLOCK.items()})
         units = _CALENDAR.get(offset.name.split("-")[0])
         return cls({unit: n / offset.n for unit, n in units.items()} if units else {"step": 1})
 
@@ -65,8 +65,8 @@ class TimeUnits:
     def _unit_for(self, *spans: float) -> str:
         """The longest unit that divides the spans, or fits into them so often that it need not."""
         for unit, length in reversed(self.steps.items()):
-            amounts = [round(span / length, 6) for span in spans]
-            whole = all(amount.is_integer() for amount in amounts)
+            amounts = [span / length for span in spans]
+            whole = all(math.isclose(amount, round(amount), rel_tol=1e-6) for amount in amounts)
             distinct = len({round(amount, 1) for amount in amounts}) == len(amounts)
             if whole or (min(amounts) >= 3 and distinct):
                 return unit

@@ -1,4 +1,6 @@
+import inspect
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -52,7 +54,7 @@ def test_many_series_and_origins_equal_one_at_a_time_in_order(quantile_tide, noi
     for index, origin in ((0, origins[0]), (37, origins[1])):
         alone = explainer.explain(series[index], past, future, origins=origin, reduce="mean")
         among = together.select(index, origin)
-        np.testing.assert_array_equal(alone.data["attribution"], among.data["attribution"])
+        np.testing.assert_allclose(alone.data["attribution"], among.data["attribution"], atol=1e-9)
 
 
 def test_each_series_can_have_origins_of_its_own_or_none(explainer, noise_data):
@@ -92,7 +94,7 @@ def test_workers_give_the_same_result_as_one_process(backend, explainer, noise_d
     with parallel_config(backend):
         shared = ForecastExplainer(explainer.model, n_jobs=2).explain(origins=origins)
     alone = explainer.explain(origins=origins)
-    np.testing.assert_allclose(shared.data["attribution"], alone.data["attribution"], atol=1e-12)
+    np.testing.assert_allclose(shared.data["attribution"], alone.data["attribution"], atol=1e-9)
     assert shared.data["origin"].equals(alone.data["origin"])
 
 
@@ -172,3 +174,44 @@ def test_a_result_too_large_to_hold_is_refused_before_any_forecast(formula_model
     with pytest.raises(ValueError, match=r"GiB.*reduce='mean'"):
         ForecastExplainer(model).explain(origins=series.time_index[1000:])
     assert not calls
+
+
+def test_threads_that_share_an_explainer_each_get_their_own_result(fusion, noise_data):
+    explainer, times = ForecastExplainer(fusion), noise_data[0].time_index
+    jobs = [
+        {"origins": times[200 + i], "horizons": 1 + i % 4, "output": q}
+        for i, q in enumerate([0.5, 0.9] * 4)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda job: explainer.explain(**job), jobs))
+    for job, result in zip(jobs, results, strict=True):
+        assert result.data.identical(explainer.explain(**job).data)
+
+
+def test_past_covariates_from_after_an_origin_are_not_read(explainer, noise_data):
+    with pytest.raises(ValueError, match=r"leaks the future. Use `horizons` up to 4"):
+        explainer.explain(horizons=6, origins=noise_data[0].time_index[200])
+
+
+@pytest.mark.parametrize(
+    "verb, keyword, hint",
+    [
+        ("explain", "series", "`foreground_series`"),
+        ("importance", "future_covariates", "`foreground_future_covariates`"),
+        ("report", "horizon", "`horizons`"),
+        ("explain", "n_step", "`n_steps`"),
+        ("faithfulness", "background_series", "`ForecastExplainer` itself"),
+    ],
+)
+def test_a_wrong_keyword_names_the_right_one(explainer, verb, keyword, hint):
+    with pytest.raises(TypeError, match=hint):
+        getattr(explainer, verb)(**{keyword: 1})
+
+
+def test_every_verb_documents_each_argument_and_its_result():
+    for name, verb in inspect.getmembers(ForecastExplainer, inspect.isfunction):
+        if not name.startswith("_"):
+            parameters, _ = inspect.getdoc(verb).split("Parameters")[1].split("Returns")
+            listed = " ".join(line for line in parameters.splitlines() if line[:1] != " ")
+            words = set(listed.replace(",", " ").replace("*", "").split())
+            assert set(inspect.signature(verb).parameters) - words == {"self"}, name

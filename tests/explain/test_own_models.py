@@ -6,7 +6,7 @@ import torch
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.explain import ForecastExplainer
-from darts_ext.explain.methods import attribute
+from darts_ext.explain.methods.integrated_gradients import attribute
 
 MODELS = [FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel]
 
@@ -58,10 +58,10 @@ def test_a_covariate_past_its_reach_gets_zero(model, messy, method):
 
 
 def test_category_codes_are_never_interpolated(model, messy):
-    case = ForecastExplainer(model).cases(*messy)[0]
+    case = ForecastExplainer(model).cases(*messy, baseline="other_series")[0]
     seen = []
     case.function.runner.module.register_forward_pre_hook(lambda _, args: seen.append(args[0]))
-    attribute(case)
+    attribute(case.batch)
     states = np.concatenate([x.historic_future_covariates[..., 1].detach().flatten() for x in seen])
     shops = np.concatenate([x.static_covariates[..., 0].detach().flatten() for x in seen])
     assert set(states) == set(shops) == {0, 1, 2}
@@ -84,7 +84,7 @@ def test_a_target_driven_by_categories_credits_them(noise, barely_fit):
     ]
     options = {"steps": 150, "categorical_covariates": ["state"]}
     model = barely_fit(FusionTransformerModel, 24, 2, data=(series, None, [state] * 2), **options)
-    importance = ForecastExplainer(model).importance(series[0], None, state, horizons=1)
+    importance = ForecastExplainer(model).importance(series, None, [state] * 2, horizons=1)
     assert importance.by_lag().stack().idxmax() == (0, "state")
     assert importance.by_variable().loc["shop", "importance"] > 0
 
@@ -98,7 +98,12 @@ def test_every_mix_of_covariates_is_explained_with_a_shift(
     model = barely_fit(FusionTransformerModel, 12, 3, output_chunk_shift=2, data=data, steps=3)
     result = ForecastExplainer(model).explain()
     assert_adds_up(result, model.predict(3).values())
-    expected = ["a", "b"] + past * ["p"] + future * ["f"] + static * ["size (a)", "size (b)"]
+    expected = (
+        ["recent history", "a", "b"]
+        + past * ["p"]
+        + future * ["f"]
+        + static * ["size (a)", "size (b)"]
+    )
     assert list(result.by_variable()) == expected
 
 
@@ -107,8 +112,8 @@ def test_gradients_taken_together_equal_those_taken_one_by_one(model_class, nois
     model = barely_fit(model_class, 12, 6, data=(noise(["y"]), None, noise(["x"], 320, seed=1)))
     case = ForecastExplainer(model).cases(baseline="window_mean")[0]
     assert case.function.batches_gradients
-    together = attribute(case, "integrated_gradients")
+    together = attribute(case.batch)
     case.function.runner.batches_gradients = False
-    apart = attribute(case, "integrated_gradients")
+    apart = attribute(case.batch)
     assert apart.abs().max() > 1e-3
     torch.testing.assert_close(together, apart, atol=1e-6, rtol=0)

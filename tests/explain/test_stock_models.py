@@ -153,7 +153,7 @@ def test_a_tft_category_is_switched_and_credited(noise, barely_fit, assert_adds_
         likelihood=QuantileRegression([0.1, 0.5, 0.9]),
     )
     expected = quantiles(model, 3, series[2])[..., 1]
-    result = ForecastExplainer(model, series).explain(series[2])
+    result = ForecastExplainer(model, series).explain(series[2], baseline="other_series")
     assert_adds_up(result, expected)
     assert (result.by_variable()["shop"] != 0).all()
 
@@ -167,8 +167,8 @@ def test_encoders_are_named_and_match_predict_at_an_earlier_origin(
     model = barely_fit(models.TiDEModel, 12, 3, data=[series], add_encoders=encoders)
     result = ForecastExplainer(model).explain(origins=series.time_index[200], baseline="any_time")
     assert_adds_up(result, model.predict(3, series[:200]).values())
-    assert result.by_variable()["darts_enc_fc_cyc_hour_sin"].abs().min() > 0
-    assert not result.by_variable()["darts_enc_pc_pos_relative"].any()
+    assert result.by_variable()["the hour of the day"].abs().min() > 0
+    assert not result.by_variable()["the position in time"].any()
     with pytest.raises(ValueError, match="too short"):
         ForecastExplainer(model).explain(series[-3:])
 

@@ -25,7 +25,8 @@ def test_an_explanation_equals_the_explainers_own(ask, served, inputs):
     reply = ask(**options)
     table = pd.DataFrame(json.loads(reply.body)["attributions"])
     sums = table.pivot_table("attribution", "horizon", "variable", "sum")
-    expected = ForecastExplainer(served).explain(*inputs.values(), **options).by_variable()
+    result = ForecastExplainer(served).explain(*inputs.values(), **options)
+    expected = result.by_variable_and_segment().T.groupby("variable").sum().T
     assert sums[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
 
 

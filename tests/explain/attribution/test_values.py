@@ -50,7 +50,7 @@ def test_an_integer_index_and_shared_names_stay_apart(formula_model, noise):
     data = noise(["0"], freq=5), noise(["0"], seed=1, freq=5)
     model = formula_model(lambda x: x.past_covariates[:, -1:], 3, 1, data=data)
     result = ForecastExplainer(model).explain(origins=[500, 510, 525])
-    assert list(result.by_variable()) == ["0 (target)", "0 (past covariate)"]
+    assert list(result.by_variable()) == ["recent history", "0 (past covariate)"]
     assert result.to_dataframe()["time"].tolist()[:3] == [485, 490, 495]
     assert result.get_explanation(1).time_index.equals(pd.RangeIndex(500, 530, 5))
 
@@ -69,7 +69,7 @@ def test_damaged_pickled_and_newer_files_are_refused(result, tmp_path):
     np.savez(path, header=np.array({"format_version": 1}, dtype=object))
     with pytest.raises(ValueError, match="not a saved Attribution"):
         Attribution.load(path)
-    np.savez(path, header=json.dumps({"format_version": 2}))
+    np.savez(path, header=json.dumps({"format_version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         Attribution.load(path)
 

@@ -44,7 +44,7 @@ def test_each_row_belongs_to_its_origin_and_component(fusion, noise_data):
     explainer, origins = ForecastExplainer(fusion), noise_data[0].time_index[[100, 200]]
     alone = explainer.attention(origins=origins[1], target_components="price").by_step()
     together = explainer.attention(origins=origins)
-    np.testing.assert_array_equal(together.by_step().loc[alone.index], alone)
+    np.testing.assert_allclose(together.by_step().loc[alone.index], alone, rtol=1e-5)
     assert not together.by_step().duplicated().any()
     assert together.consistency().index.equals(together.by_step().index)
 

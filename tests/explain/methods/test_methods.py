@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from captum.attr import FeatureAblation, ShapleyValueSampling
 
 from darts_ext.explain import ForecastExplainer, methods
 from darts_ext.explain.methods import integrated_gradients
@@ -21,6 +22,10 @@ def explainer(formula_model, noise_data):
     return ForecastExplainer(formula_model(linear, 24, 4, data=noise_data))
 
 
+def attribute(case, method, **options):
+    return methods.find(method, **options)(case.batch).reshape(*case.function.shape, -1)
+
+
 def analytic(case):
     slopes = torch.zeros(4, 2, len(case.inputs), dtype=torch.float64)
     parts = case.layout.split(slopes)
@@ -32,7 +37,7 @@ def analytic(case):
 @pytest.mark.parametrize("method", methods.names())
 def test_a_linear_model_gets_its_analytic_answer(explainer, method):
     case = explainer.cases()[0]
-    result = methods.attribute(case, method, by="step")
+    result = attribute(case, method, by="step")
     torch.testing.assert_close(result, analytic(case), rtol=1e-5, atol=1e-6)
     assert result[..., case.layout.variable == "rain"].abs().max() < 1e-12
 
@@ -41,7 +46,7 @@ def test_a_linear_model_gets_its_analytic_answer(explainer, method):
 @pytest.mark.parametrize("by", ["patch", "variable"])
 def test_a_group_is_split_over_its_members_and_not_repeated(explainer, method, by):
     case = explainer.cases()[0]
-    result = methods.attribute(case, method, by=by, patch_length=5)
+    result = attribute(case, method, by=by, patch_length=5)
     ids = torch.from_numpy(case.layout.groups(by, 5))
     totals = torch.zeros(4, 2, int(ids[-1]) + 1).double().index_add(-1, ids, analytic(case))
     torch.testing.assert_close(result, (totals / ids.bincount())[..., ids], rtol=1e-5, atol=1e-6)
@@ -75,7 +80,7 @@ def test_an_interaction_is_shared_fairly(method, formula_model, noise_data):
     case = ForecastExplainer(model).cases(baseline="window_mean")[0]
     heat, rain = case.layout.split(case.inputs)["future_covariate"][-1].tolist()
     old_heat, old_rain = case.layout.split(case.baselines[0])["future_covariate"][-1].tolist()
-    credit = methods.attribute(case, method)[0, 0, case.layout.variable == "heat"].sum()
+    credit = attribute(case, method)[0, 0, case.layout.variable == "heat"].sum()
     assert credit.item() == pytest.approx((heat - old_heat) * (rain + old_rain) / 2, rel=1e-5)
 
 
@@ -86,11 +91,13 @@ def test_only_the_outputs_that_need_it_get_more_steps(formula_model, noise_data,
 
     calls, integrate = [], integrated_gradients.integrate
     monkeypatch.setattr(
-        integrated_gradients, "integrate", lambda *a: calls.append(a[3].tolist()) or integrate(*a)
+        integrated_gradients,
+        "integrate",
+        lambda *a: calls.append(a[2][0].tolist()) or integrate(*a),
     )
     explainer = ForecastExplainer(formula_model(smooth_and_sharp, 24, 1, data=noise_data))
     table = explainer.explain().forecasts().set_index("component")
-    assert calls[0] == [0, 1] and calls[-1] == [1]
+    assert calls[0] == [True, True] and calls[-1] == [False, True]
     gaps = (table["forecast"] - table["baseline_forecast"]).abs()
     assert (table["completeness_error"].abs() < 0.01 * gaps).all()
     assert abs(explainer.explain(n_steps=2).forecasts()["completeness_error"][1]) > gaps["price"]
@@ -116,22 +123,37 @@ def through_numpy(x):
 @pytest.mark.parametrize(
     "formula", [through_numpy, torch.inference_mode()(lambda x: x.past_target[:, -1:] + 1)]
 )
-def test_a_model_without_gradients_is_sent_to_a_method_that_works(
+def test_a_model_without_gradients_gets_a_method_that_works(
     formula, formula_model, noise_data, assert_adds_up
 ):
     model = formula_model(formula, 24, 1, data=noise_data)
     with pytest.raises(ValueError, match="method='occlusion' or method='shapley'"):
-        ForecastExplainer(model).explain()
-    assert_adds_up(ForecastExplainer(model).explain(method="shapley"), model.predict(1).values())
+        ForecastExplainer(model).explain(method="integrated_gradients")
+    assert_adds_up(ForecastExplainer(model).explain(), model.predict(1).values())
 
 
 @pytest.mark.parametrize("method", methods.names())
-def test_small_passes_give_the_same_result(quantile_tide, method):
-    case = ForecastExplainer(quantile_tide).cases()[0]
-    whole, chunked = (
-        methods.attribute(replace(case, rows=rows), method, by="variable") for rows in (4096, 3)
-    )
-    torch.testing.assert_close(chunked, whole, rtol=1e-5, atol=1e-7)
+def test_results_do_not_depend_on_the_batching(fusion, noise_data, method):
+    series = noise_data[0].copy()
+    series.all_values(copy=False)[[195, 196, 230]] = np.nan
+    cases = ForecastExplainer(fusion, series).cases(origins=series.time_index[[80, 200, 250]])
+    explain = methods.find(method, by="variable")
+    together = explain(cases.batch(range(3)))
+    alone = torch.cat([explain(replace(case.batch, rows=50)) for case in cases])
+    torch.testing.assert_close(alone, together, rtol=0, atol=1e-4 * together.abs().max())
+
+
+def test_occlusion_and_shapley_values_are_captums(quantile_tide):
+    case = ForecastExplainer(quantile_tide).cases(horizons=1, baseline="2024-01-10")[0]
+    ids = torch.from_numpy(case.layout.groups("variable"))
+    for method, reference in (("occlusion", FeatureAblation), ("shapley", ShapleyValueSampling)):
+        torch.manual_seed(0)
+        expected = reference(lambda x: case.forecast(x)[:, 0, 0]).attribute(
+            case.inputs[None], case.baselines, feature_mask=ids[None], perturbations_per_eval=8
+        )
+        found = attribute(case, method, by="variable")[0, 0] * ids.bincount()[ids]
+        margin = 0.1 * expected.abs().max() if method == "shapley" else 1e-6
+        torch.testing.assert_close(found, expected[0].double(), rtol=0, atol=margin)
 
 
 @pytest.mark.parametrize("method", methods.names())

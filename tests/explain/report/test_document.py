@@ -29,7 +29,7 @@ def test_json_holds_the_same_findings_as_the_page(demo, tmp_path):
     report.save(tmp_path / "findings.json")
     found = json.loads((tmp_path / "findings.json").read_text("utf-8"), parse_constant=pytest.fail)
     (forecast,) = found["forecasts"]
-    assert found["format_version"] == 1 and forecast["origin"] == "2024-07-04T00:00:00"
+    assert found["format_version"] == 2 and forecast["origin"] == "2024-07-04T00:00:00"
     texts = forecast["sentences"] + [rule["text"] for rule in forecast["details"]["rules"]["rules"]]
     assert all(text in html.unescape(report.html) for text in texts)
     total = forecast["baseline_forecast"] + sum(one["effect"] for one in forecast["drivers"])

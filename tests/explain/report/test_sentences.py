@@ -127,7 +127,7 @@ def test_wording_grows_more_cautious_as_the_interval_widens():
     sure = Confidence("narrow", "confirmed", "", 1.0, 0.0)
     narrow, moderate, wide = (
         sentences.what(
-            "load", 12, 10, 1, Amounts(0), sentences.USUAL, replace(sure, interval=width)
+            "load", 12, 10, None, Amounts(0), sentences.USUAL, replace(sure, interval=width)
         )
         for width in ("narrow", "moderate", "wide")
     )

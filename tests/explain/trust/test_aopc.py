@@ -7,15 +7,15 @@ from darts_ext.explain.trust.aopc import perturbation_curves
 
 
 def curves(terms, scores, shares, truth=None):
-    terms, scores = torch.tensor(terms).double(), torch.tensor([scores]).double()
-    truth = None if truth is None else torch.tensor([truth]).double()
+    terms, scores = torch.tensor(terms).double(), torch.tensor([[scores]]).double()
+    truth = None if truth is None else torch.tensor([[truth]]).double()
     return perturbation_curves(
         lambda kept: (kept * terms).sum(-1, keepdim=True),
         scores,
-        terms != 0,
+        terms[None] != 0,
         torch.tensor(shares),
         truth,
-    )[:, 0].tolist()
+    )[0, :, 0].tolist()
 
 
 def test_opposite_signs_cancel_in_the_change_but_not_in_the_cumulative_difference():

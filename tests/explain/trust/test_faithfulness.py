@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
+from matplotlib.figure import Figure
 
 from darts_ext.explain import Attribution, ForecastExplainer
 
@@ -114,3 +115,9 @@ def test_one_method_or_attribution_needs_no_list(heat_model):
     explainer = ForecastExplainer(heat_model)
     table = explainer.faithfulness(methods="occlusion", attributions=explainer.explain())
     assert table.index.tolist() == ["occlusion", "integrated_gradients", "random"]
+
+
+def test_the_table_has_pandas_plots_too(explainer):
+    table = explainer.faithfulness()
+    bars = table.plot.bar(y="aopc", ax=Figure().subplots()).patches
+    assert [bar.get_height() for bar in bars] == table["aopc"].tolist()

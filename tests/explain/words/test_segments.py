@@ -74,3 +74,13 @@ def test_segments_cover_the_window_once_under_distinct_names(length, first, step
 )
 def test_durations_use_the_natural_unit(freq, steps, said):
     assert TimeUnits.of(freq).duration(steps) == said
+
+
+@pytest.mark.parametrize(
+    "freq, name",
+    [("100ms", "100 milliseconds"), ("ms", "2 milliseconds"), ("5us", "10 microseconds")],
+)
+def test_steps_under_a_second_are_named_in_their_own_unit(freq, name):
+    segments = name_segments(range(-12, 0), range(4), freq)
+    assert segments[-1].name == f"the last {name}"
+    assert all("second" in segment.name for segment in segments)

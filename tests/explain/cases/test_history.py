@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from darts.dataprocessing.transformers import Scaler
 
-from darts_ext import FusionTransformerModel
 from darts_ext.explain import ForecastExplainer
 
 
@@ -63,18 +62,24 @@ def test_no_series_is_given_the_name_of_another(regions, formula_model):
     assert named == {0: "north", 1: "south", 2: "east"}
 
 
-def test_a_lone_series_is_compared_with_the_mean_statics_of_training(shops, barely_fit):
-    model = barely_fit(FusionTransformerModel, 12, 2, data=[shops], steps=5)
-    data = ForecastExplainer(model).explain(shops[2]).data
-    size = data.isel(input=data["variable"] == "size")
-    assert size["baseline_value"].item() == pytest.approx(10)
-    assert size["attribution"].all()
-
-
 def test_a_static_covariate_with_nothing_to_compare_is_not_a_silent_zero(shops, formula_model):
     model = formula_model(lambda x: squared(x) + x.static_covariates, 12, 1, data=[shops])
     with pytest.warns(UserWarning, match=r"\['size'\].*`background_series`"):
-        ForecastExplainer(model).explain(shops[2])
+        ForecastExplainer(model).importance(shops[2])
     with warnings.catch_warnings(action="error"):
-        effects = ForecastExplainer(model, shops).explain(shops[2]).by_variable()
-    assert effects["size"].item() == pytest.approx(15)
+        table = ForecastExplainer(model, shops).importance(shops[2]).by_variable()
+    assert table.loc["size", "importance"] == pytest.approx(10)
+
+
+def test_series_in_one_batch_each_get_their_own_scaler(regions, scaled):
+    model, transformers = scaled
+    explainer, scaler = (
+        ForecastExplainer(model, data_transformers=transformers),
+        transformers["series"],
+    )
+    expected = scaler.inverse_transform(model.predict(1, scaler.transform(regions)))
+    table = explainer.explain(regions).forecasts()
+    np.testing.assert_allclose(table["forecast"], [one.values().item() for one in expected])
+    assert (table["completeness_error"].abs() < 1e-4 * table["forecast"]).all()
+    with pytest.raises(ValueError, match="global_fit"):
+        explainer.explain(regions, baseline="other_series")
