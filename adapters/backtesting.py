@@ -74,20 +74,25 @@ def unwrapped(model: ForecastingModel) -> ForecastingModel:
     return model.model if isinstance(model, ConformalModel) else model
 
 
-def seen_until(model: ForecastingModel, refitted: bool = False) -> pd.Timestamp | int | None:
+def seen_until(
+    model: ForecastingModel, series: TimeSeries | None = None, refitted: bool = False
+) -> pd.Timestamp | int | None:
     """Return the last time that a model has learnt from, or None if it does not remember.
 
+    A date says nothing about a `series` with step numbers, nor the reverse, so that is None too.
     With `refitted`, only what outlives a `retrain` counts: the pretrained models inside it.
     """
     if isinstance(model, ConformalModel):
-        return seen_until(model.model)
+        return seen_until(model.model, series)
     times = []
     if isinstance(model, EnsembleModel):
         anew = refitted and model.train_forecasting_models
-        times = [seen_until(member, anew) for member in model.forecasting_models]
+        times = [seen_until(member, series, anew) for member in model.forecasting_models]
     if not refitted:
         kept = model.training_series
         times.append(getattr(model, "seen_until", None if kept is None else kept.end_time()))
+    if series is not None:
+        times = [t for t in times if isinstance(t, pd.Timestamp) == series.has_datetime_index]
     return max((time for time in times if time is not None), default=None)
 
 

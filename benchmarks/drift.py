@@ -1,4 +1,4 @@
-"""False alarms and delay of the drift monitor, beside an alarm on the forecast error."""
+"""False alarms and delay of the drift monitor, beside an alarm on the forecast error alone."""
 
 import argparse
 from collections.abc import Callable
@@ -106,10 +106,13 @@ def simulated(model_class: type, runs: int, days: int, rate: float | None) -> No
     """Print false alarms and delays. Each run has a reference and test data of its own."""
     target, driver = simulate(100 * DAY, [0])
     model = model_class(48, 12, random_state=0).fit(target, future_covariates=driver, verbose=False)
-    false_alarms, delays = [], []
+    false_alarms, delays, from_training = [], [], []
+    on_training = DriftMonitor(model, false_alarm_rate=rate)
     for run in range(1, runs + 1):
         alarms = Alarms(model, *simulate(days * DAY, [run, 0]), rate)
-        steady = alarms(*simulate(days * DAY, [run, 1]))
+        target, driver = simulate(days * DAY, [run, 1])
+        steady = alarms(target, driver)
+        from_training.append(on_training.check(target, None, driver).scores()["alarm"].mean())
         seen = {name: alarm.mean() for name, alarm in steady.items()}
         false_alarms.append(pd.DataFrame({"stated": alarms.stated, "seen": seen}).stack())
         for number, drift in enumerate(DRIFTS):
@@ -119,6 +122,7 @@ def simulated(model_class: type, runs: int, days: int, rate: float | None) -> No
             delays.append({"drift": drift, **found})
     print("Share of checks in alarm without drift")
     print(pd.DataFrame(false_alarms).agg(["mean", "sem", "min", "max"]).round(4))
+    print(f"With the training data as the reference: {np.mean(from_training):.1%}")
     summary = {"found": lambda hours: np.isfinite(hours).sum(), "hours": "median"}
     by_drift = pd.DataFrame(delays).groupby("drift", sort=False)
     print(f"Found within {AFTER // DAY} days, of {runs}, and median delay")

@@ -118,7 +118,7 @@ def backtest(
         retrain = False
     elif retrain is None:
         retrain = needs_retraining(model)
-    seen = _comparable(seen_until(model), panel[0])
+    seen = seen_until(model, panel[0])
     if callable(retrain) and not allow_in_sample:
         retrain = leaks.watched(retrain, seen)
     runner = HistoricalForecasts(
@@ -144,7 +144,7 @@ def backtest(
     positions = np.concatenate(runner.positions)
     truth = Truth(panel, owners, positions, horizon, season_length, model.output_chunk_shift)
     if not allow_in_sample:
-        leaks.check_unseen(truth, _comparable(seen_until(model, bool(retrain)), panel[0]))
+        leaks.check_unseen(truth, seen_until(model, panel[0], bool(retrain)))
     if sums and forecasts.bounds is None:
         raise ValueError("`sums=True` scores intervals, and this model gives none. Leave it out.")
 
@@ -161,11 +161,6 @@ def backtest(
         forecasts = joined(*zip(*stretches, strict=True))
     _check_forecasts(forecasts.point, truth)
     return Backtest(truth, {name or type(model).__name__: forecasts}, past, future)
-
-
-def _comparable(time: pd.Timestamp | int | None, series: TimeSeries) -> pd.Timestamp | int | None:
-    """Drop a date where the series has step numbers, and the reverse."""
-    return time if isinstance(time, pd.Timestamp) == series.has_datetime_index else None
 
 
 def _start(start: Any, seen: pd.Timestamp | int | None, series: TimeSeries) -> Any:

@@ -1,5 +1,6 @@
 """What the drift monitor saw."""
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -7,6 +8,10 @@ from matplotlib.figure import Figure
 
 from darts_ext.explain.drift.drift_plots import plot_drift
 from darts_ext.explain.drift.thresholds import Threshold
+
+_ERROR_UNWATCHED = (
+    " The forecast error is not watched: it needs a long reference from after training."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,11 +21,12 @@ class Drift:
     Attributes
     ----------
     signals
-        The watched values, with a column per family and signal.
+        The watched values, with a column per family and signal. The forecast error is NaN where
+        the truth is not in the data.
     deviations
         The same, in standard deviations from the reference.
     thresholds
-        Each series' alarm ``level`` and false-alarm ``rate``.
+        Each series' alarm ``level``, its ``error_level`` and the false-alarm ``rate``.
     """
 
     signals: pd.DataFrame
@@ -28,17 +34,30 @@ class Drift:
     thresholds: list[Threshold]
 
     def scores(self) -> pd.DataFrame:
-        """Return each check's ``score``, ``alarm``, and the ``family`` and ``signal`` behind it."""
-        sizes = self.deviations.abs()
+        """List every check.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By series and origin: the ``score``, whether that is an ``alarm``, and the ``family``
+            and ``signal`` behind it. The score is the largest deviation, with the forecast
+            error's rescaled to the same alarm level.
+        """
+        by_series = (own for _, own in self.deviations.groupby("series"))
+        sizes = pd.concat(map(Threshold.sizes, self.thresholds, by_series))
         levels = [self.thresholds[i].level for i in sizes.index.get_level_values("series")]
         table = sizes.columns[sizes.to_numpy().argmax(axis=1)].to_frame().set_index(sizes.index)
         score = sizes.max(axis=1)
         return table.assign(score=score, alarm=score > levels)
 
     def alarms(self) -> pd.DataFrame:
-        """Return a row for each unbroken run of alarms, with the signal behind its peak.
+        """List the alarms.
 
-        The columns are ``series``, ``start``, ``end``, ``family``, ``signal`` and ``score``.
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each unbroken run of them: ``series``, ``start`` and ``end``, and the
+            ``family``, ``signal`` and ``score`` at its peak.
         """
         table = self.scores().reset_index()
         run = (~table["alarm"] | (table["series"].diff() != 0)).cumsum()
@@ -55,6 +74,10 @@ class Drift:
         ----------
         series
             The position of the series.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         if series not in range(len(self.thresholds)):
             raise ValueError(
@@ -67,4 +90,4 @@ class Drift:
         return (
             f"Drift: {alarm.sum()} of {len(alarm)} checks in alarm ({alarm.mean():.1%}); "
             f"up to {rate:.1%} are expected when nothing has changed."
-        )
+        ) + _ERROR_UNWATCHED * any(math.isinf(one.error_level) for one in self.thresholds)

@@ -2,14 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
+from darts.models.forecasting.forecasting_model import GlobalForecastingModel
 from darts.typing import TimeSeriesLike
 from darts.utils.utils import n_steps_between
 
-from darts_ext.adapters.fitted.model_data import ModelData, season_of
+from darts_ext.adapters.backtesting import seen_until
+from darts_ext.adapters.fitted.model_data import ModelData, is_own, season_of, window_shape
 from darts_ext.explain.cases.origins import times_at, usable_positions
+from darts_ext.explain.cases.request import Request
 from darts_ext.explain.drift.alarms import Drift
-from darts_ext.explain.drift.signals import read_signals
+from darts_ext.explain.drift.signals import flattery, read_errors, read_signals
 from darts_ext.explain.drift.thresholds import Reference
 from darts_ext.explain.explainer import ForecastExplainer
 
@@ -19,16 +21,22 @@ _CHECKS_PER_INPUT = 8
 class DriftMonitor:
     """Compare how a model treats new data with how it treated a reference period.
 
-    It watches attribution shares and, where the model has them, gate weights, frequency components
-    and selection weights. None of them needs the true future, so an alarm need not wait for it.
+    It watches the forecast error wherever the truth is in the data. It also watches signals that
+    need no truth: attribution shares and, where the model has them, gate weights, frequency
+    components and selection weights. The two kinds share the false-alarm rate.
+
+    Each kind's threshold is a conformal quantile of the reference's scores, each tenth of which is
+    scored against the rest. Their autocorrelation gives the number *n* of independent stretches,
+    and no rate under 1 / (*n* + 1) is promised for that kind.
 
     Parameters
     ----------
     model
-        A fitted torch model, or a `ForecastExplainer` for its transformers.
+        A fitted global model, or a `ForecastExplainer` for its transformers.
     reference_series, reference_past_covariates, reference_future_covariates
         A period of normal operation; by default the training data, if the model kept it. Each
-        series gets a reference of its own.
+        series gets a reference of its own. Errors on training data are too small: this package's
+        models correct them by their calibrated interval, and for others they are not watched.
     false_alarm_rate
         The share of checks that may be in alarm while nothing changes. By default 1%, or the
         lowest that the reference is long enough to vouch for.
@@ -46,7 +54,7 @@ class DriftMonitor:
 
     def __init__(
         self,
-        model: TorchForecastingModel | ForecastExplainer,
+        model: GlobalForecastingModel | ForecastExplainer,
         reference_series: TimeSeriesLike | None = None,
         reference_past_covariates: TimeSeriesLike | None = None,
         reference_future_covariates: TimeSeriesLike | None = None,
@@ -67,15 +75,16 @@ class DriftMonitor:
         )
         network, self._freq = self.explainer.model, data.series[0].freq
         season = season_of(network, data)
-        self.stride = stride or _default_stride(network.input_chunk_length, season)
-        window = window or (season if season > 1 else network.input_chunk_length // 2)
+        self._shape = window_shape(network)
+        self.stride = stride or _default_stride(self._shape.input, season)
+        window = window or (season if season > 1 else self._shape.input // 2)
         self._averaged = max(1, round(window / self.stride))
         self.window = self._averaged * self.stride
         # New data is checked at the same times of the season as the reference was.
         self._anchors = [one.start_time() for one in data.series]
         self.references = [
             self._calibrate(index, signals, false_alarm_rate)
-            for index, signals in enumerate(self._signals(data))
+            for index, signals in enumerate(self._signals(data, is_reference=True))
         ]
 
     def check(
@@ -90,7 +99,7 @@ class DriftMonitor:
         ----------
         series, past_covariates, future_covariates
             As for `predict`, with the series in the order of the reference. The first check comes
-            an input length and a `window` after the start.
+            an input length and a `window` after the start, and the error joins one check later.
 
         Returns
         -------
@@ -117,7 +126,7 @@ class DriftMonitor:
         except ValueError as error:
             raise ValueError(f"Series {index}: {error}") from None
 
-    def _signals(self, data: ModelData) -> list[pd.DataFrame]:
+    def _signals(self, data: ModelData, is_reference: bool = False) -> list[pd.DataFrame]:
         """Return each series' signals, averaged over every window that has no check missing."""
         grids, origins = [], []
         for one, anchor, usable in zip(
@@ -127,20 +136,39 @@ class DriftMonitor:
             grids.append(grid := usable[(usable + offset) % self.stride == 0])
             origins.append(times_at(one, grid))
         whole = [self._whole_windows(index, grid) for index, grid in enumerate(grids)]
-        # The window's own mean is a baseline that depends on nothing outside the window.
-        cases = self.explainer.cases(
-            data.series, data.past, data.future, origins=origins, baseline="window_mean"
-        )
-        tables = (own.droplevel("series") for _, own in read_signals(cases).groupby("series"))
-        return [
-            table.rolling(self._averaged).mean().clip(lower=0).iloc[rows]  # rounding can dip below
-            for table, rows in zip(tables, whole, strict=True)
-        ]
+        # The default baseline, the window's own mean, depends on nothing outside the window.
+        given = data.series, data.past, data.future
+        request = Request(self.explainer.sources, given, origins=origins)
+        steps = min(self.stride, self._shape.output)
+        behaviour, errors = read_signals(request), read_errors(request, steps)
+        if is_reference:
+            errors = errors.mul(self._allowance(request, behaviour.index), axis=0)
+        # An error counts from the first check at which all of its truth is known.
+        delay = -(-(self._shape.shift + steps) // self.stride) * self.stride
+        tables = []
+        for index, (grid, rows) in enumerate(zip(grids, whole, strict=True)):
+            own = request.series == index
+            known = errors[own].set_axis(grid + delay).reindex(grid)
+            table = behaviour[own].droplevel("series")
+            table = pd.concat([table, known.set_axis(table.index)], axis=1)
+            means = table.rolling(self._averaged).mean().clip(lower=0)  # rounding can dip below
+            tables.append(means.iloc[rows])
+        return tables
+
+    def _allowance(self, request: Request, rows: pd.Index) -> np.ndarray:
+        """Return the factor from each error of the reference to one on new data, or NaN."""
+        model, origins = self.explainer.model, rows.get_level_values("origin")
+        seen = seen_until(model, request.foreground.series[0])
+        if seen is None or not (learnt := origins <= seen).any():
+            return np.ones(len(rows))
+        if not (is_own(model) and request.function.interval):
+            return np.full(len(rows), np.nan)
+        return np.where(learnt, flattery(request.narrowed(np.flatnonzero(learnt))), 1.0)
 
     def _whole_windows(self, index: int, grid: np.ndarray) -> np.ndarray:
         reach = pd.Series(grid).diff(self._averaged - 1)
         if not len(whole := np.flatnonzero(reach == self.window - self.stride)):
-            steps = self.explainer.model.input_chunk_length + self.window
+            steps = self._shape.input + self.window
             raise ValueError(
                 f"Series {index} allows no check, which takes {steps} steps in a row with their "
                 "covariates. Pass more data, or use a shorter `window`."

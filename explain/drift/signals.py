@@ -10,6 +10,7 @@ from darts_ext.adapters.fitted.flat_inputs import TARGET, FlatInputs
 from darts_ext.explain.attribution.collect import Arrays, gather
 from darts_ext.explain.cases.batch import Batch
 from darts_ext.explain.cases.request import Request
+from darts_ext.explain.drift.thresholds import ERROR
 from darts_ext.explain.inside.looks import has_internals
 from darts_ext.explain.inside.workings import PARTS, internals
 from darts_ext.explain.methods._blends import occlude
@@ -33,6 +34,39 @@ def read_signals(request: Request) -> pd.DataFrame:
     index = pd.MultiIndex.from_frame(pd.DataFrame({key: data[key] for key in ("series", "origin")}))
     tables = {name: table.set_axis(index) for name, table in families.items()}
     return pd.concat(tables, axis=1, names=["family", "signal"]).astype(float)
+
+
+def read_errors(request: Request, steps: int) -> pd.DataFrame:
+    """Return the mean absolute error of each forecast's first steps, with a column per target."""
+    errors = gather(request, partial(_errors, steps))["error"]
+    columns = pd.MultiIndex.from_product(
+        [[ERROR], request.function.components], names=["family", "signal"]
+    )
+    return pd.DataFrame(errors.values, columns=columns)
+
+
+def flattery(request: Request) -> float:
+    """Return by what factor a calibrated model's errors are too small on data that it learnt from.
+
+    Its interval was sized on errors out of sample, so here it is wider than needed by that factor.
+    """
+    levels = request.function.interval
+    assert levels is not None
+    lower, upper = (gather(request.narrowed(output=q), _values)["forecast"] for q in levels)
+    data = gather(request, _values)
+    miss, median = data["truth"] - data["forecast"], data["forecast"]
+    reach = (upper.where(miss > 0, lower) - median).where(miss != 0, 1)
+    needed = float(abs(miss / reach.where(reach != 0)).quantile(levels[1] - levels[0]))
+    return 1 / needed if 0 < needed < 1 else 1.0
+
+
+def _errors(steps: int, batch: Batch) -> Arrays:
+    return {"error": (("component",), (batch.truth - batch.forecasts)[:, :steps].abs().nanmean(1))}
+
+
+def _values(batch: Batch) -> Arrays:
+    dims = ("horizon", "component")
+    return {"forecast": (dims, batch.forecasts), "truth": (dims, batch.truth)}
 
 
 def _attribution_shares(ids: np.ndarray, batch: Batch) -> Arrays:

@@ -19,7 +19,8 @@ class FormulaModule(PLForecastingModule):
         self.unused = torch.nn.Parameter(torch.zeros(()))
 
     def forward(self, x_in):
-        return PLModuleOutput(self.formula(x_in)[..., None] + 0 * self.unused)
+        values = self.formula(x_in) + 0 * self.unused
+        return PLModuleOutput(values if self.likelihood else values[..., None])
 
 
 class FormulaModel(MixedCovariatesTorchModel):

@@ -1,11 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from darts import TimeSeries
-from darts.models import DLinearModel
+from darts.models import DLinearModel, LinearRegressionModel
+from darts.utils.likelihood_models import QuantileRegression
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel
-from darts_ext.explain import DriftMonitor
+from darts_ext.explain import DriftMonitor, ForecastExplainer
+from darts_ext.explain.drift.signals import flattery
 
 SPLIT, CHANGE, END = 1500, 1800, 2000
 STEPS = np.arange(END)
@@ -35,7 +38,7 @@ def test_a_new_vibration_raises_an_alarm_and_shows_at_its_period(monitor):
     amplitudes = drift.deviations["amplitude of sensor"].iloc[-1]
     assert amplitudes.idxmax() == "3 hours" and amplitudes.max() > drift.thresholds[0].level
     titles = {axes.get_title("left") for axes in drift.plot().axes[1:]}
-    assert titles == {"attribution share", "gate weight", "amplitude of sensor"}
+    assert titles == {"attribution share", "gate weight", "amplitude of sensor", "forecast error"}
 
 
 def test_steady_data_stays_quiet(monitor):
@@ -48,7 +51,8 @@ def test_a_check_depends_only_on_the_windows_before_it(monitor):
     whole = monitor.check(VIBRATING[SPLIT:]).deviations
     part = monitor.check(STEADY[SPLIT + 101 : CHANGE]).deviations
     assert part.index[-1][1] == STEADY.time_index[CHANGE]
-    pd.testing.assert_frame_equal(part, whole.loc[part.index])
+    assert part["forecast error"].isna().sum().item() == 1
+    pd.testing.assert_frame_equal(part[1:], whole.loc[part.index[1:]])
 
 
 def test_a_stuck_covariate_shows_in_the_attribution_of_its_own_series(formula_model, noise):
@@ -86,3 +90,42 @@ def test_unusable_data_is_refused(monitor):
         monitor.check([STEADY, STEADY])
     with pytest.raises(ValueError, match=r"Series 0: The reference.*longer"):
         DriftMonitor(monitor.explainer, STEADY[:100], stride=12)
+
+
+@pytest.mark.parametrize("shift", [0, 7])
+def test_a_reversed_effect_shows_in_the_error_once_its_truth_is_known(shift, noise):
+    driver = noise(["driver"], END + 20, seed=1)
+    effect = np.where(STEPS < CHANGE, 1, -1) * driver.values()[:END, 0]
+    target = series(effect + 0.1 * np.random.default_rng(2).normal(size=END))
+    model = LinearRegressionModel(8, None, [0], 1, shift).fit(target[:200], None, driver)
+    monitor = DriftMonitor(model, target[200:SPLIT], None, driver, stride=4, window=12)
+    drift = monitor.check(target[SPLIT:], None, driver)
+    scores = drift.scores().loc[0, ["alarm", "family"]][target.time_index[CHANGE + 16] :]
+    assert scores["alarm"].all() and set(scores["family"]) == {"forecast error"}
+
+    errors = drift.signals.loc[0, ("forecast error", "sensor")]
+    origins = 1600 - (8 if shift else 4) - np.array([0, 4, 8])
+    misses = [
+        model.predict(1, target[:at], None, driver).values().item() - target.values()[at + shift, 0]
+        for at in map(int, origins)
+    ]
+    assert errors[target.time_index[1600]] == pytest.approx(np.abs(misses).mean(), rel=1e-4)
+    assert errors[: target.time_index[CHANGE]].max() < 0.3
+
+
+def test_errors_on_the_training_data_of_an_uncalibrated_model_are_no_reference():
+    model = LinearRegressionModel(24).fit(STEADY[:SPLIT])
+    drift = DriftMonitor(model, stride=12).check(VIBRATING[SPLIT:])
+    assert "error is not watched" in repr(drift)
+    assert "forecast error" not in set(drift.scores()["family"])
+    assert "forecast error" not in {axes.get_title("left") for axes in drift.plot().axes}
+
+
+def test_an_interval_tells_how_much_too_small_the_errors_are(formula_model, noise):
+    def twice_too_wide(x):
+        return 0 * x.past_target[:, :4, :, None] + 2 * torch.tensor([-1.2816, 0, 1.2816])
+
+    quantiles, target = QuantileRegression([0.1, 0.5, 0.9]), noise(["y"], END)
+    model = formula_model(twice_too_wide, 8, 4, data=(target,), likelihood=quantiles)
+    request = ForecastExplainer(model).cases(origins=target.time_index[100::4])
+    assert flattery(request) == pytest.approx(2, rel=0.05)
