@@ -639,7 +639,7 @@ class ForecastExplainer:
         """
         data = foreground_series, foreground_past_covariates, foreground_future_covariates
         front, behind = self.sources.data(data)
-        return run_checks(Evidence(self, front, training=self.sources.training() or behind))
+        return run_checks(Evidence(self.sources, front, training=self.sources.training() or behind))
 
     @checked()
     def report(

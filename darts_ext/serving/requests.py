@@ -111,9 +111,9 @@ class ExplainRequest(Window):
 
     horizons: Step | list[Step] | None = None
     target_components: str | list[str] | None = None
-    method: str = "integrated_gradients"
+    method: str | None = None
     baseline: StrictInt | str = "usual"
-    output: float | str = 0.5
+    output: float | str | None = None
     reduce: str | None = None
 
 

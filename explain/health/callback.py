@@ -7,7 +7,8 @@ import pytorch_lightning as pl
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 
 from darts_ext.adapters.fitted.in_training import add_callback, as_fitted, data_in_use
-from darts_ext.explain.health.checkup import DATA_CHECKS, run_checks
+from darts_ext.explain.cases.sources import Sources
+from darts_ext.explain.health.checkup import DATA_CHECKS, TRAINING_CHECKS, run_checks
 from darts_ext.explain.health.evidence import Evidence
 from darts_ext.explain.health.verdict import Finding, Health
 
@@ -17,7 +18,7 @@ class HealthCallback(pl.Callback):
 
     Faults in the data are warned of before the first step. A young model has many passing faults,
     so the others are warned of once two checks in a row find them, or at the end. The training
-    itself is not affected.
+    itself is not affected. The interval is not checked, since it is calibrated afterwards.
 
     Parameters
     ----------
@@ -46,7 +47,19 @@ class HealthCallback(pl.Callback):
 
     @classmethod
     def attach(cls, model: TorchForecastingModel, every_n_epochs: int = 5) -> Self:
-        """Make a callback, and have the model's `fit` use it. It is not saved with the model."""
+        """Make a callback, and have the model's `fit` use it. It is not saved with the model.
+
+        Parameters
+        ----------
+        model
+            The model that will be fitted.
+        every_n_epochs
+            The epochs between checks.
+
+        Returns
+        -------
+        HealthCallback
+        """
         callback = cls(model, every_n_epochs)
         add_callback(model, callback)
         return callback
@@ -61,7 +74,7 @@ class HealthCallback(pl.Callback):
         if not trainer.is_global_zero or epochs % self.every_n_epochs:
             return
         before = self.history.get(epochs - self.every_n_epochs)
-        self.history[epochs] = health = run_checks(self._evidence(trainer))
+        self.history[epochs] = health = run_checks(self._evidence(trainer), TRAINING_CHECKS)
         earlier = {finding.summary for finding in before.findings} if before else set()
         self._warn([finding for finding in health.findings if finding.summary in earlier])
         for logger in trainer.loggers:
@@ -69,16 +82,14 @@ class HealthCallback(pl.Callback):
 
     def on_fit_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.is_global_zero:
-            self.health = run_checks(self._evidence(trainer))
+            self.health = run_checks(self._evidence(trainer), TRAINING_CHECKS)
             self._warn(self.health.findings)
 
     def _evidence(self, trainer: pl.Trainer) -> Evidence:
-        from darts_ext.explain.explainer import ForecastExplainer  # which imports this package
-
         training, validation, starts = data_in_use(trainer)
         model = as_fitted(self.model, trainer.lightning_module)
-        explainer = ForecastExplainer(model, training.series, training.past, training.future)
-        return Evidence(explainer, validation or training, starts, training)
+        sources = Sources(model, (training.series, training.past, training.future), None, 0, 1)
+        return Evidence(sources, validation or training, starts, training)
 
     def _warn(self, findings: list[Finding]) -> None:
         for finding in findings:

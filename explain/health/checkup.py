@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from darts_ext.explain.cases.baselines import NoHistoryWarning
 from darts_ext.explain.health.data_checks import constant_covariate, leakage
 from darts_ext.explain.health.evidence import Evidence
-from darts_ext.explain.health.forecast_checks import clock_times, no_skill, recency
+from darts_ext.explain.health.forecast_checks import (
+    clock_times,
+    no_skill,
+    recency,
+    unused_covariate,
+)
+from darts_ext.explain.health.interval_checks import narrow_interval
 from darts_ext.explain.health.network_checks import (
     gate_collapse,
     selection_collapse,
@@ -20,7 +26,9 @@ Check = Callable[[Evidence], Iterator[Finding]]
 CHECKS: tuple[Check, ...] = (
     leakage,
     no_skill,
+    narrow_interval,
     constant_covariate,
+    unused_covariate,
     clock_times,
     recency,
     selection_collapse,
@@ -28,6 +36,7 @@ CHECKS: tuple[Check, ...] = (
     uniform_attention,
 )
 DATA_CHECKS: tuple[Check, ...] = (leakage, constant_covariate)
+TRAINING_CHECKS = tuple(check for check in CHECKS if check is not narrow_interval)
 
 
 def run_checks(evidence: Evidence, checks: Sequence[Check] = CHECKS) -> Health:

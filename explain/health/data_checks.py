@@ -7,7 +7,7 @@ import pandas as pd
 from darts import TimeSeries
 from scipy import fft
 
-from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
+from darts_ext.adapters.fitted.flat_inputs import FUTURE, STATIC, TARGET
 from darts_ext.explain.health.evidence import Evidence
 from darts_ext.explain.health.verdict import Finding, NotApplicable
 from darts_ext.explain.words.durations import TimeUnits
@@ -27,7 +27,7 @@ def leakage(evidence: Evidence) -> Iterator[Finding]:
     if not (data.past or data.future):
         raise NotApplicable("there are no covariates.")
     span, leads = season * -(-ahead // season), np.arange(-2 * ahead, 2 * ahead + 1)
-    known_ahead = getattr(evidence.model, "known_ahead", {})
+    layout, hidden = evidence.history.layout, evidence.history.hidden
     for kind in (kind for kind in data.by_kind() if kind != TARGET):
         covariates = data.by_kind()[kind]
         pairs = list(zip(data.series, covariates, strict=True))[
@@ -37,9 +37,8 @@ def leakage(evidence: Evidence) -> Iterator[Finding]:
         for column, name in enumerate(data.names()[kind]):
             match = matches[..., column]
             at, target = np.unravel_index(match.argmax(), match.shape)
-            reach = 0 if kind == PAST else min(known_ahead.get(name, ahead), ahead)
-            # The last step that the model reads is at lag `reach - 1`, and the origin at lag 0.
-            if match.max() > _LEAK and reach - 1 + leads[at] >= 0:
+            read = layout.lags[kind][~hidden[layout.places(kind)[:, column].numpy()]]
+            if match.max() > _LEAK and (read + leads[at] >= 0).any():  # The origin is at lag 0.
                 target_name = data.names()[TARGET][target]
                 yield _leak(evidence, kind, name, target_name, int(leads[at]), match.max())
 
@@ -101,7 +100,7 @@ def constant_covariate(evidence: Evidence) -> Iterator[Finding]:
             values = np.concatenate(list(map(_extremes, many, ends)))
             columns[kind.replace("_", " ")] = pd.DataFrame(values, columns=data.names()[kind])
     # In a single series, static covariates cannot help being constant.
-    if len(data.series) > 1 and evidence.model.uses_static_covariates:
+    if len(data.series) > 1 and STATIC in evidence.history.layout.names:
         columns["static covariate"] = pd.concat([one.static_covariates for one in data.series])
     if not columns:
         raise NotApplicable("there are no covariates.")

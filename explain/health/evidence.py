@@ -2,27 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from darts_ext.adapters.backtesting import seen_until
+from darts_ext.adapters.fitted.data_transformers import Scaling
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.adapters.fitted.model_data import ModelData, season_of, window_shape
 from darts_ext.evaluation import Backtest, Forecasts, Truth
 from darts_ext.explain import methods
-from darts_ext.explain.attribution.collect import attribute
+from darts_ext.explain.cases import questions
 from darts_ext.explain.cases.batch import Batch
-from darts_ext.explain.cases.history import moment_of
-from darts_ext.explain.cases.origins import sample_origins, times_at, usable_positions
+from darts_ext.explain.cases.history import History, moment_of
+from darts_ext.explain.cases.origins import sample_origins, times_at
 from darts_ext.explain.cases.request import Request
+from darts_ext.explain.cases.sources import Sources
 from darts_ext.explain.health.verdict import NotApplicable
 from darts_ext.explain.inside.looks import has_internals, look_inside
-
-if TYPE_CHECKING:
-    from darts_ext.explain.explainer import ForecastExplainer
+from darts_ext.explain.methods._lines import NoGradients
 
 _SCORED, _EXPLAINED = 128, 24
 _FEWEST = 8
@@ -42,7 +42,7 @@ class Evidence:
 
     Parameters
     ----------
-    explainer
+    sources
         The model, with its transformers and background.
     data
         The series to forecast.
@@ -55,14 +55,18 @@ class Evidence:
 
     def __init__(
         self,
-        explainer: "ForecastExplainer",
+        sources: Sources,
         data: ModelData,
         starts: list[int] | None = None,
         training: ModelData | None = None,
     ) -> None:
-        self.explainer, self.model, self.data = explainer, explainer.model, data
+        self.sources, self.model, self.data = sources, sources.model, data
         self.training = training or data
-        self.shape, self.seen_until = window_shape(self.model), seen_until(self.model)
+        self.shape, self.seen_until = (
+            window_shape(self.model),
+            seen_until(self.model, data.series[0]),
+        )
+        self.history = History(self.model, data, self.shape.output, Scaling())
         self.freq = data.series[0].freq
         self.season = season_of(self.model, data)
         if starts is None and self.seen_until is not None:
@@ -71,7 +75,7 @@ class Evidence:
 
     def _draw(self, starts: list[int] | None) -> None:
         """Choose the origins, as rows of (series, position) in a random order."""
-        usable = usable_positions(self.model, self.data)
+        usable = [self.history.usable(series) for series in range(len(self.history))]
         lengths = np.array([len(one) for one in self.data.series])
         lasts = lengths - self.shape.shift - self.shape.output
 
@@ -83,31 +87,45 @@ class Evidence:
         unseen, recent = rows_from(np.array(starts or lengths)), rows_from(0.75 * lengths)
         self.held_out = len(unseen) >= _FEWEST
         rows = recent if len(recent) >= _EXPLAINED else rows_from(0 * lengths)
-        rng = np.random.default_rng(self.explainer.sources.random_state)
+        rng = np.random.default_rng(self.sources.random_state)
         self.rows = rng.permutation(unseen if self.held_out else rows)[:_SCORED]
+
+    @property
+    def where(self) -> str:
+        """What the forecasts were made on, in words."""
+        data = "held-out data" if self.held_out else "data that it may have learnt from"
+        return f"{len(self.rows)} forecasts on {data}"
+
+    @cached_property
+    def scored(self) -> Request:
+        """The whole forecast at every sampled origin, in the order of `backtest`."""
+        return self._cases(self.rows)
 
     @cached_property
     def backtest(self) -> Backtest:
-        """The point forecasts at every sampled origin."""
-        point = np.concatenate([*self._cases(self.rows, baseline="window_mean").stream(_forecast)])
+        """The forecasts at every sampled origin, with their interval if the model has one."""
+        levels = self.scored.function.interval
+        point, *ends = (
+            np.concatenate([*self.scored.narrowed(output=level).stream(_forecast)])
+            for level in (0.5, *(levels or ()))
+        )
+        interval = (np.stack(ends), levels[1] - levels[0]) if levels else ()
         owners, positions = np.unique(self.rows, axis=0).T
         shape = self.shape
         truth = Truth(self.data.series, owners, positions, shape.output, self.season, shape.shift)
-        return Backtest(truth, {"model": Forecasts(point)})
+        return Backtest(truth, {"model": Forecasts(point, *interval)})
 
     @cached_property
     def cases(self) -> Request:
         """Some of the forecasts, each as the mean over the horizon of the first target."""
         first = self.data.names()[TARGET][0]
-        return self._cases(self.rows[:_EXPLAINED], reduce="mean", target_components=first)
+        request = self._cases(self.rows[:_EXPLAINED], components=first, reduce="mean")
+        return questions.against(request, "usual")
 
     @cached_property
     def readings(self) -> list[Reading]:
         """The attributions of `cases`."""
-        try:
-            return [reading for some in self.cases.stream(_read) for reading in some]
-        except ValueError as error:  # as from a model that has diverged, or has no gradients
-            raise NotApplicable(str(error)) from error
+        return [reading for some in self.cases.stream(_read) for reading in some]
 
     @cached_property
     def internals(self) -> list[Internals]:
@@ -124,7 +142,9 @@ class Evidence:
             own = np.sort(rows[rows[:, 0] == owner, 1])
             origins[owner] = times_at(self.data.series[owner], own)
         data = self.data
-        return self.explainer.cases(data.series, data.past, data.future, origins=origins, **request)
+        return Request(
+            self.sources, (data.series, data.past, data.future), origins=origins, **request
+        )
 
 
 def _forecast(batch: Batch) -> np.ndarray:
@@ -132,10 +152,12 @@ def _forecast(batch: Batch) -> np.ndarray:
 
 
 def _read(batch: Batch) -> list[Reading]:
-    # The checks need shares, not an exact sum, so a few steps or orders are enough.
-    effort = {"n_steps" if batch.function.has_gradients else "n_samples": 4}
-    method = methods.find(methods.default(batch.function), **effort)
-    attributions = attribute(method, batch)[:, 0, 0]
+    if not (batch.forecasts.isfinite().all() and batch.baseline_forecasts.isfinite().all()):
+        raise NotApplicable("the forecasts are not finite.")
+    try:  # The checks need shares, not an exact sum, so a few steps or orders are enough.
+        attributions = methods.find("integrated_gradients", n_steps=4)(batch)[:, 0]
+    except NoGradients:
+        attributions = methods.find("shapley", n_samples=4)(batch)[:, 0]
     departures = batch.mean((batch.inputs[batch.owners] - batch.baselines).nan_to_num())
     sizes = attributions.abs().numpy(), departures.abs().numpy()
     return list(map(Reading, map(moment_of, batch.origins), *sizes))

@@ -1,19 +1,25 @@
 """Faults in the forecasts, and in what they are attributed to."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 from darts.utils.utils import n_steps_between
 
 from darts_ext.adapters.data.windows import time_at
-from darts_ext.adapters.fitted.flat_inputs import TARGET
+from darts_ext.adapters.fitted.families import family_of
+from darts_ext.adapters.fitted.flat_inputs import FUTURE, PAST, TARGET
 from darts_ext.evaluation import NAIVE
 from darts_ext.evaluation.metrics import mean
+from darts_ext.explain.cases.batch import Batch
 from darts_ext.explain.health.evidence import Evidence
 from darts_ext.explain.health.verdict import Finding, NotApplicable
+from darts_ext.explain.methods._blends import occlude, sum_groups
 from darts_ext.explain.words.durations import TimeUnits
 
+_NO_EFFECT = 0.05  # of the model's mean error
 _PILED = 0.8
 _TIED, _TIED_EXCESS = 0.5, 3.0
 _MATTERS = 0.2  # of all attribution, before a variable's clock times are examined
@@ -36,17 +42,64 @@ def no_skill(evidence: Evidence) -> Iterator[Finding]:
     if np.isnan(naive):
         raise NotApplicable("the history repeats exactly or is missing, so MASE is undefined.")
     if own >= naive:
-        where = "held-out data" if evidence.held_out else "data that it may have learnt from"
         yield Finding(
             "no_skill",
             "The model is no better than the seasonal naive forecast.",
-            f"Its MASE is {own:.3g} against {naive:.3g}, over {len(evidence.rows)} forecasts on "
-            f"{where}.",
+            f"Its MASE is {own:.3g} against {naive:.3g}, over {evidence.where}.",
             "Train for longer, make the input at least a season long, or add covariates. If none "
             "of that helps, use the naive forecast.",
             float(own),
             float(naive),
         )
+
+
+def unused_covariate(evidence: Evidence) -> Iterator[Finding]:
+    """Find a covariate whose values from other origins would leave the forecasts as they are.
+
+    The largest changes count, not their mean, so that a flag for rare events is not accused.
+    """
+    layout, encoded = evidence.history.layout, family_of(evidence.model).encoded
+    own = [
+        variable
+        for variable, (kind, name) in enumerate(layout.variables)
+        if kind in (PAST, FUTURE) and name not in encoded[kind]
+    ]
+    if not own:
+        raise NotApplicable("there are no covariates.")
+    error = evidence.backtest.metrics()["MASE"]["model"]
+    if not error > 0:
+        raise NotApplicable("the model has no error to compare their effects with.")
+    effects = np.concatenate([*evidence.scored.stream(partial(_swapped, own))])
+    effects /= evidence.backtest.truth.scale[..., None] * error
+    varying = {v: sizes for v, sizes in zip(own, effects.T, strict=True) if (sizes >= 0).any()}
+    if not varying:
+        raise NotApplicable("no covariate varies in these forecasts.")
+    for variable, sizes in varying.items():
+        if (size := float(np.nanquantile(sizes, 0.99))) < _NO_EFFECT:
+            kind, name = layout.variables[variable]
+            yield Finding(
+                "unused_covariate",
+                f"The {kind.replace('_', ' ')} '{name}' varies but has no effect.",
+                "Given its values from other times, 99% of the forecast values move by at most "
+                f"{size:.1%} of the model's mean error.",
+                "If it should matter, check its timestamps, and train on data in which it varies "
+                "more. If not, drop it.",
+                size,
+                _NO_EFFECT,
+            )
+
+
+def _swapped(variables: list[int], batch: Batch) -> np.ndarray:
+    """Give each case another's values of each variable, and return how far its forecast moves.
+
+    The result is (case, horizon, component, variable), with NaN where the two had equal values.
+    """
+    ids = batch.layout.variable_id
+    others = batch.inputs[np.random.default_rng(batch.seeds[0]).permutation(len(batch))]
+    swapped = batch.against(others.where(torch.from_numpy(np.isin(ids, variables)), batch.inputs))
+    differs = sum_groups(swapped.changed.double(), ids) > 0
+    effects = occlude(swapped, ids).abs().where(differs[:, None], torch.nan)
+    return effects[..., variables].unflatten(1, batch.function.shape).numpy()
 
 
 def recency(evidence: Evidence) -> Iterator[Finding]:

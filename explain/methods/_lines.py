@@ -57,7 +57,7 @@ def integrate(batch: Batch, lines: Lines, wanted: Tensor, nodes: int) -> Tensor:
     moves = (lines.ends - lines.starts).nan_to_num().abs()
     moving = torch.zeros_like(batch.inputs).index_add_(0, lines.cases, moves) > 0
     if not (total := total.where(moving[:, None], 0)).isfinite().all():
-        raise ValueError(no_gradients("gradients are not finite"))
+        raise NoGradients("gradients are not finite")
     return total
 
 
@@ -71,9 +71,12 @@ def errors(batch: Batch, lines: Lines, wanted: Tensor, nodes: int) -> Tensor:
     return missed * wanted[lines.cases]
 
 
-def no_gradients(reason: str) -> str:
-    """Word the refusal of a model that cannot be differentiated."""
-    return f"This model's {reason}. Use method='occlusion' or method='shapley', which need none."
+class NoGradients(ValueError):
+    """A model that cannot be differentiated, for the reason given."""
+
+    def __str__(self) -> str:
+        remedy = "Use method='occlusion' or method='shapley', which need none."
+        return f"This model's {self.args[0]}. {remedy}"
 
 
 def _passes(batch: Batch, lines: Lines, wanted: Tensor) -> list[Tensor]:
@@ -123,9 +126,9 @@ def _jacobian(
     try:
         outputs = forward_fn(*inputs)
     except RuntimeError as error:  # the same pass has already run without gradients
-        raise ValueError(no_gradients("forecast cannot be traced")) from error
+        raise NoGradients("forecast cannot be traced") from error
     if not outputs.requires_grad:
-        raise ValueError(no_gradients("forecast has no gradient"))
+        raise NoGradients("forecast has no gradient")
     gradient = partial(torch.autograd.grad, outputs, inputs, retain_graph=True)
     each = torch.eye(len(outputs), dtype=outputs.dtype)
     if not together:

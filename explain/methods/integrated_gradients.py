@@ -10,7 +10,7 @@ from torch import Tensor
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.explain.cases.batch import Batch
 from darts_ext.explain.methods._blends import reveal, share_out, sum_groups
-from darts_ext.explain.methods._lines import Lines, errors, integrate, no_gradients
+from darts_ext.explain.methods._lines import Lines, NoGradients, errors, integrate
 
 _STEPS = (8, 16, 32)
 _NODES_PER_PIECE = 4
@@ -59,7 +59,7 @@ def attribute(
     if not tolerance > 0:
         raise ValueError(f"`tolerance` must be above 0, not {tolerance}.")
     if not batch.function.has_gradients:
-        raise ValueError(no_gradients("forecast has no gradient"))
+        raise NoGradients("forecast has no gradient")
     result = _integrated(batch, tolerance, n_steps)
     return result if by == "step" else share_out(batch, sum_groups(result, ids), ids)
 

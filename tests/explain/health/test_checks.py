@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 import torch
 from darts import TimeSeries
+from darts.models import LinearRegressionModel
 
 from darts_ext import FusionTransformerModel, InterpretableTFTModel
 from darts_ext.datasets import simulate_load
-from darts_ext.explain import ForecastExplainer
+from darts_ext.explain import ForecastExplainer, methods
 from darts_ext.explain.health.checkup import CHECKS
 from darts_ext.explain.health.evidence import Evidence
 
@@ -23,7 +24,7 @@ def findings(model, check, series=None, future=None):
     explainer = ForecastExplainer(model)
     front, behind = explainer.sources.data((series, None, future))
     [function] = [function for function in CHECKS if function.__name__ == check]
-    return list(function(Evidence(explainer, front, training=behind)))
+    return list(function(Evidence(explainer.sources, front, training=behind)))
 
 
 def column(values, name="extra"):
@@ -50,7 +51,7 @@ def test_a_healthy_model_passes_every_check_that_applies(trained, model_class, l
     health = ForecastExplainer(trained[model_class]).health(LOAD)
     assert health.findings == []
     assert list(health.skipped) == [lacks]
-    assert len(health.passed) == 7
+    assert len(health.passed) == 9
 
 
 @pytest.mark.parametrize(
@@ -179,3 +180,39 @@ def test_a_short_series_skips_the_checks_that_need_forecasts(formula_model):
     health = ForecastExplainer(formula_model(average, 24, 6, data=(LOAD[:33],))).health()
     assert "allows 4 forecasts" in health.skipped["no_skill"]
     assert not health.findings and not health.passed
+
+
+def test_a_fault_in_the_explainer_is_raised_and_not_called_a_skip(formula_model, monkeypatch):
+    def broken(*_, **__):
+        raise ValueError("a fault")
+
+    monkeypatch.setattr(methods, "find", broken)
+    with pytest.raises(ValueError, match="a fault"):
+        ForecastExplainer(formula_model(average, 48, 6, data=(TRAIN,))).health(LOAD)
+
+
+def test_a_model_whose_gradients_are_not_finite_is_still_checked(formula_model):
+    def last(x):
+        return (x.past_target[:, -1:] + (0 * x.past_target[:, -1:]).sqrt()).expand(-1, 6, -1)
+
+    [finding] = findings(formula_model(last, 48, 6, data=(TRAIN,)), "recency", LOAD)
+    assert finding.value == pytest.approx(1)
+
+
+def test_a_covariate_without_effect_is_named_and_a_rare_one_that_matters_is_not(formula_model):
+    def formula(x):
+        return average(x) + 100 * x.future_covariates[..., :1]
+
+    rare = column(np.arange(len(LOAD)) % 200 == 0, "strike")
+    future = rare.stack(WEATHER["humidity"]).stack(column(np.ones(len(LOAD))))
+    encoders = {"cyclic": {"future": ["hour"]}}
+    model = formula_model(formula, 24, 6, data=(TRAIN, None, future), add_encoders=encoders)
+    [finding] = findings(model, "unused_covariate", LOAD, future)
+    assert ("'humidity'" in finding.summary, finding.value) == (True, 0)
+
+
+def test_a_regression_model_leaks_only_at_the_lags_that_it_reads():
+    future = column(LOAD.values()[:, 0])
+    for lags, leaks in (([0], True), ([-7], False)):
+        model = LinearRegressionModel(24, None, lags, 6).fit(TRAIN, None, future)
+        assert ("leakage" not in ForecastExplainer(model).health(LOAD).passed) == leaks
