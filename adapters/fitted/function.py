@@ -201,11 +201,16 @@ class ForecastFunction:
             ARGUMENTS[kind]: self.scaling.apply(kind, many, series)
             for kind, many in data.by_kind().items()
         }
-        options = {"num_samples": count, "verbose": False, "show_warnings": False}
+        conformal, options = self._family.conformal, {"verbose": False, "show_warnings": False}
+        wanted = {"predict_likelihood_parameters": True} if conformal else {"num_samples": count}
         with _global_generators():
-            twin = self._family.twin()
-            forecasts = twin.predict(self.layout.steps, **given, random_state=seed, **options)
-        draws = torch.tensor(np.stack([one.all_values(copy=False) for one in forecasts])).double()
+            predict = partial(self._family.twin().predict, random_state=seed, **options, **wanted)
+            values = np.stack([one.all_values() for one in predict(self.layout.steps, **given)])
+        if conformal:  # evenly spaced draws, whose quantiles are the model's without noise
+            known = values.reshape(*values.shape[:2], -1, len(conformal.quantiles))
+            spread = partial(np.interp, np.linspace(0, 1, count), conformal.quantiles)
+            values = np.apply_along_axis(spread, -1, known)
+        draws = torch.from_numpy(values).double()
         return self.scaling.to_user(draws.mT, np.asarray(series)).mT
 
     def rows_per_pass(self, inputs: Tensor, series: Owners = 0) -> int:

@@ -1,14 +1,10 @@
-import json
-
 import numpy as np
 import pytest
 import torch
 from darts import models
 from darts.dataprocessing import Pipeline
 from darts.dataprocessing.transformers import BoxCox, Diff, Scaler, StaticCovariatesTransformer
-from darts.models.forecasting.chronos2_model import _Chronos2Module
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood, QuantileRegression
-from safetensors.torch import save_file
 
 from darts_ext.explain import ForecastExplainer
 
@@ -57,24 +53,12 @@ def test_attributions_add_up_to_predict_within_and_past_the_chunk(
     assert_adds_up(explainer.explain(horizons=[2, 5]), model.predict(5).values()[[1, 4]])
 
 
-def test_chronos_is_explained_despite_its_nan_placeholders(tmp_path, noise_data, assert_adds_up):
-    patches = {"input_patch_size": 4, "input_patch_stride": 4, "output_patch_size": 4}
-    config = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
-    config["chronos_config"] = patches | {
-        "context_length": 64,
-        "quantiles": [0.1, 0.5, 0.9],
-        "use_reg_token": True,
-        "use_arcsinh": True,
-        "max_output_patches": 4,
-        "time_encoding_scale": 64,
-    }
-    torch.manual_seed(0)
-    module = _Chronos2Module(**config, input_chunk_length=10, output_chunk_length=3)
-    save_file(module.state_dict(), tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps(config))
+def test_chronos_is_explained_despite_its_nan_placeholders(
+    tiny_chronos, noise_data, assert_adds_up
+):
     series, past, future = (one.astype("float32") for one in noise_data)
     series.all_values(copy=False)[-3, 0] = np.nan
-    model = models.Chronos2Model(10, 3, local_dir=tmp_path).fit(series, past, future, verbose=False)
+    model = tiny_chronos().fit(series, past, future, verbose=False)
     assert_adds_up(ForecastExplainer(model).explain(), model.predict(3, verbose=False).values())
 
 

@@ -101,8 +101,8 @@ def test_a_conformal_model_gives_its_median_and_samples_of_its_interval(shop, as
     function, inputs = as_function(model, 3, shop[0])
     expected = model.predict(3, shop[0], predict_likelihood_parameters=True).values()
     np.testing.assert_allclose(function(inputs)[0], expected[:, 1::3])
-    draws = function.sample(ModelData([shop[0]]), [0], 200, seed=0)
-    np.testing.assert_allclose(draws[0].amax(-1), expected[:, 2::3])
+    draws = function.sample(ModelData([shop[0]]), [0], 201, seed=0)
+    np.testing.assert_allclose(draws[0].quantile(0.9, dim=-1), expected[:, 2::3])
     with pytest.raises(ValueError, match="past errors"):
         as_function(model, 3, shop[0], output=0.9)
 
