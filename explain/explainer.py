@@ -321,7 +321,7 @@ class ForecastExplainer:
             By default ``"any_time"`` with other series' static covariates, so that every input has
             other values to be compared with.
         method, by, **options
-            As in `explain`, against the forecast.
+            As in `explain`, against the forecast. Integrated gradients get ``tolerance=0.1``.
 
         Returns
         -------

@@ -10,7 +10,6 @@ import torch
 import xarray as xr
 from torch import Tensor
 
-from darts_ext.adapters.backtesting import seen_until
 from darts_ext.adapters.data.schema import values_of
 from darts_ext.adapters.data.windows import time_at
 from darts_ext.explain import methods
@@ -181,7 +180,7 @@ def _seen_range(request: Request) -> tuple[np.ndarray, np.ndarray, str]:
 
     Where the model did not keep it, the given data up to the end of training stands in.
     """
-    layout, history, end = request.layout, request.history, seen_until(request.sources.model)
+    layout, history, end = request.layout, request.history, request.seen_until
     kept = request.sources.training()
     sources = [kept] if kept else [one.data for one in filter(None, [history, history.background])]
     if end is None:

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from scipy import stats
 from torch import Tensor
 
-from darts_ext.adapters.backtesting import seen_until
 from darts_ext.explain import methods
 from darts_ext.explain.attribution.collect import (
     OUTPUT,
@@ -33,6 +32,7 @@ from darts_ext.explain.words.naming import plain_name
 from darts_ext.support.plotting import label, new_figure
 
 _BLOCKS = 12  # of neighbouring forecasts, whose errors are too alike to count one by one
+_TOLERANCE = 0.1  # errors of integration average out over many forecasts
 _MOST_DRAWN = 4  # components
 
 
@@ -187,7 +187,9 @@ def importance(request: Request, method: str | None = None, **options: Any) -> I
     """Average absolute attributions over a request, holding only the running sums."""
     labels = describe(request)
     check_size(request, 8 * int(np.prod(request.function.shape)) * len(request.layout))
-    explain = methods.find(method or methods.default(request.function), **options)
+    if (method := method or methods.default(request.function)) == "integrated_gradients":
+        options = {"tolerance": _TOLERANCE} | options
+    explain = methods.find(method, **options)
     inputs: Any = 0
     drivers: Any = 0
     for each, summed in request.stream(partial(_sizes, explain, labels)):
@@ -211,7 +213,7 @@ def importance_for_error(request: Request) -> Importance:
             "against='error' needs the actual values, but the series holds none after these "
             "origins. Pass earlier `origins`, or a series that goes on after them."
         )
-    if (seen := seen_until(request.sources.model)) is None or rises["origin"].to_index()[0] <= seen:
+    if (seen := request.seen_until) is None or rises["origin"].to_index()[0] <= seen:
         warnings.warn(
             "The model may have been trained on these forecasts' outcomes, which makes useless "
             "inputs look helpful. Pass a series that goes on after the training data.",

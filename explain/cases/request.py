@@ -54,6 +54,8 @@ class Request(Sequence[Case]):
         What gives the cases their baselines: at first the window's mean, which needs no history.
     series, positions
         For each case, the series' number and the origin's position in it.
+    seen_until
+        The last time in the model's training data, if it remembers.
     freq
         The series' frequency, as a pandas alias or an integer step.
     """
@@ -85,7 +87,8 @@ class Request(Sequence[Case]):
         self.layout = history.layout
         self.freq: str | int = getattr(history.freq, "freqstr", history.freq)
 
-        positions = read_origins(origins, history, seen_until(model))
+        self.seen_until = seen_until(model, history.data.series[0])
+        positions = read_origins(origins, history, self.seen_until)
         self.series = np.repeat(np.arange(len(positions)), [len(own) for own in positions])
         self.positions = np.concatenate(positions).astype(int)
         self._windows = history.open(self.series, self.positions)

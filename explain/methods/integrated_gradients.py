@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -10,14 +11,11 @@ from torch import Tensor
 from darts_ext.adapters.fitted.flat_inputs import TARGET
 from darts_ext.explain.cases.batch import Batch
 from darts_ext.explain.methods._blends import reveal, share_out, sum_groups
-from darts_ext.explain.methods._lines import Lines, NoGradients, errors, integrate
+from darts_ext.explain.methods._lines import Lines, NoGradients, integrate
 
-_STEPS = (8, 16, 32)
-_NODES_PER_PIECE = 4
-_FIRST_HALVINGS, _MOST_HALVINGS = 3, 30
-_MOST_PIECES = 512
-_SCOUTS = 3
-_REFINED_TOGETHER = 2**14  # inputs, over the cases whose pieces are held at once
+_STEPS = 4
+_NODES_PER_PIECE, _MOST_HALVINGS, _MOST_PIECES = 2, 60, 512
+_MOST_VALUES = 2**21  # for the lines of a block of outputs
 _INCOMPLETE = (
     "Integrated gradients did not add up to the forecast; see `completeness_error`. The model may "
     "have jumps, or hide part of its gradient. method='shapley' needs none and always adds up."
@@ -43,10 +41,11 @@ def attribute(
     by, patch_length
         Pool the results by ``"patch"`` or ``"variable"``, to compare with the other methods.
     tolerance
-        An output gets more steps while its completeness error is above this share of its
-        component's mean gap between forecast and baseline forecast.
+        Each path starts with 4 Gauss-Legendre steps, or 8 if there are under three. The pieces
+        with the largest error are then halved, while an output's completeness error is above this
+        share of its component's mean gap between forecast and baseline forecast.
     n_steps
-        A fixed number of Gauss-Legendre steps instead.
+        A fixed number of steps instead.
 
     Returns
     -------
@@ -65,48 +64,90 @@ def attribute(
 
 
 def _integrated(batch: Batch, tolerance: float, n_steps: int | None) -> Tensor:
-    """Integrate every output, and again more finely those that do not add up."""
-    lines, is_cut, jumps = _switch_halfway(batch)
+    """Integrate every output from one forward pass, and then mend those that do not add up."""
+    lines, is_cut, result = _switch_halfway(batch)
+    steps = torch.where(batch.counts < 3, 2 * _STEPS, _STEPS) if n_steps is None else n_steps
+    nodes = ((steps + is_cut) // (1 + is_cut))[lines.cases]  # two halves share a path's steps
     gaps = batch.forecasts[batch.owners] - batch.baseline_forecasts
-    allowed, counts = _allowed_error(batch, gaps, tolerance).flatten(1), batch.counts[:, None]
-    result, gap = torch.zeros_like(jumps), batch.mean(gaps).flatten(1)
+    allowed = _allowed_error(batch, gaps, tolerance).flatten(1) * batch.counts[:, None]
+    allowed = allowed * torch.inf if n_steps else allowed
+    size = max(_MOST_VALUES // max(lines.starts.numel(), 1), 1)
+    for outputs in torch.arange(batch.outputs).split(size) if len(lines) else ():
+        values = result.new_empty(len(lines), len(outputs), len(batch.layout))
+        errors = result.new_empty(values.shape[:2])
+        for count in nodes.unique().tolist():
+            some = nodes == count
+            wanted = outputs.expand(int(some.sum()), -1)
+            values[some], errors[some] = integrate(batch, lines[some], wanted, count)
+        pieces = _Pieces.whole(lines, outputs, values, errors, batch.outputs)
+        _add_refined(batch, lines, pieces, allowed.flatten(), result)
+    return result / batch.counts[:, None, None]
 
-    def update(lines: Lines, wanted: Tensor, nodes: int) -> None:
-        if wanted.any():
-            found = (jumps + integrate(batch, lines, wanted, nodes)) / counts[..., None]
-            result[wanted] = found[wanted]
 
-    def missed() -> Tensor:
-        return (result.sum(-1) - gap).abs() / allowed
+class _Pieces(NamedTuple):
+    """Parts of lines, each integrated for one cell: an output of a case."""
 
-    failing = (batch.mean(batch.changed.any(1)) > 0)[:, None].expand_as(gap)
-    for steps in [n_steps] if n_steps else _STEPS:
-        update(lines, failing & ~is_cut, steps)
-        update(lines, failing & is_cut, -(-steps // 2))  # a path in two halves shares its steps
-        failing = failing & (missed() > 1)
-    if n_steps or not failing.any():
-        return result
-    for cases in failing.any(1).nonzero().split(max(_REFINED_TOGETHER // len(batch.layout), 1)):
-        pieces, among = lines[torch.isin(lines.cases, cases)], torch.zeros_like(failing)
-        among[cases] = True
-        for _ in range(_FIRST_HALVINGS):
-            pieces = pieces.halves()
-        # Outputs tend to be steep in the same places, so the worst few find them for all.
-        for scouts in (_SCOUTS, batch.outputs):
-            wanted = among & (missed() > 1)
-            worst = missed().argsort(descending=True, stable=True).argsort() < scouts
-            pieces = _refined(batch, pieces, wanted & worst, 0.9 * counts * allowed)
-            update(pieces, wanted, _NODES_PER_PIECE)
-    if (missed() > 1).any():
+    lines: Tensor
+    cells: Tensor
+    firsts: Tensor
+    lasts: Tensor
+    values: Tensor
+    errors: Tensor
+
+    @classmethod
+    def whole(
+        cls, lines: Lines, outputs: Tensor, values: Tensor, errors: Tensor, width: int
+    ) -> Self:
+        cells = (lines.cases[:, None] * width + outputs).flatten()
+        numbers, zeros = (
+            torch.arange(len(lines)).repeat_interleave(len(outputs)),
+            0 * errors.flatten(),
+        )
+        return cls(numbers, cells, zeros, zeros + 1, values.flatten(0, 1), errors.flatten())
+
+    def take(self, rows: Tensor) -> Self:
+        return type(self)(*(one[rows] for one in self))
+
+
+def _add_refined(
+    batch: Batch, lines: Lines, pieces: _Pieces, allowed: Tensor, result: Tensor
+) -> None:
+    """Add pieces to `result`, first halving those where the error sits until each cell adds up."""
+    sums, size = result.view(-1, result.shape[-1]), len(batch) * batch.outputs
+    missed = pieces.errors.new_zeros(size).index_add_(0, pieces.cells, pieces.errors)
+    for turn in range(_MOST_HALVINGS + 1):
+        failing = missed.abs() > allowed
+        going_on = failing & (pieces.cells.bincount(minlength=size) < _MOST_PIECES)
+        going_on &= turn < _MOST_HALVINGS
+        done, pieces = pieces.take(~going_on[pieces.cells]), pieces.take(going_on[pieces.cells])
+        sums.index_add_(0, done.cells, done.values)
+        if not len(pieces.cells):
+            break
+        sizes = pieces.errors.abs()
+        most = torch.zeros_like(missed).scatter_reduce_(0, pieces.cells, sizes, "amax")
+        # Near the goal only the worst piece is halved; far from it, all that are nearly as bad.
+        is_cut = sizes >= (most * (3 * allowed / missed.abs()).clamp(0.1, 0.9))[pieces.cells]
+        old = pieces.take(is_cut)
+        middles, numbers, cells = (
+            (old.firsts + old.lasts) / 2,
+            old.lines.repeat(2),
+            old.cells.repeat(2),
+        )
+        firsts, lasts = torch.cat([old.firsts, middles]), torch.cat([middles, old.lasts])
+        halves, outputs = lines[numbers].between(firsts, lasts), cells[:, None] % batch.outputs
+        values, errors = integrate(batch, halves, outputs, _NODES_PER_PIECE)
+        new = _Pieces(numbers, cells, firsts, lasts, values[:, 0], errors[:, 0])
+        missed.index_add_(0, old.cells, -old.errors).index_add_(0, cells, new.errors)
+        pieces = _Pieces(*map(torch.cat, zip(pieces.take(~is_cut), new, strict=True)))
+    if failing.any():
         warnings.warn(_INCOMPLETE, stacklevel=2)
-    return result
 
 
 def _switch_halfway(batch: Batch) -> tuple[Lines, Tensor, Tensor]:
     """Cut paths in the middle to switch categories and gaps, which have no in-between.
 
     Each switch is credited with the jump that it causes, so the whole still adds up. This returns
-    the lines that remain, ``(cases, 1)`` for whether a case's are cut, and the sum of its jumps.
+    the lines that remain, whether a case's are cut, and the sum of its jumps.
     """
     layout, owners = batch.layout, torch.from_numpy(batch.owners)
     starts, ends = batch.baselines, batch.inputs[owners]
@@ -127,9 +168,9 @@ def _switch_halfway(batch: Batch) -> tuple[Lines, Tensor, Tensor]:
             halfway = replace(batch, inputs=batch.inputs.index_copy(0, owners[paths], after[paths]))
             walks = halfway.against(before[paths], cases)
             jumps += reveal(walks, np.arange(len(paths)), orders[paths])
-    whole = Lines(owners, starts, ends)[~cut]
+    whole = Lines(owners, starts, ends)[~cut & batch.changed.any(1)]
     halves = Lines(owners, starts, before)[cut] + Lines(owners, after, ends)[cut]
-    return whole + halves, is_cut[:, None], jumps
+    return whole + halves, is_cut.long(), jumps
 
 
 def _allowed_error(batch: Batch, gaps: Tensor, tolerance: float) -> Tensor:
@@ -141,22 +182,3 @@ def _allowed_error(batch: Batch, gaps: Tensor, tolerance: float) -> Tensor:
     swing = batch.function.select(swing.nan_to_num().expand(-1, batch.layout.steps, -1))
     rounding = 4 * torch.finfo(batch.function.dtype).eps * batch.forecasts.abs() + 1e-5 * swing
     return torch.maximum(tolerance * gap[:, None], rounding).clamp(min=torch.finfo(gap.dtype).tiny)
-
-
-def _refined(batch: Batch, lines: Lines, wanted: Tensor, allowed: Tensor) -> Lines:
-    """Cut lines into pieces, ever shorter where the error sits, until the outputs add up."""
-    if not wanted.any():
-        return lines
-    missed = errors(batch, lines, wanted, _NODES_PER_PIECE) / allowed[lines.cases]
-    for _ in range(_MOST_HALVINGS):
-        failing = torch.zeros_like(allowed).index_add_(0, lines.cases, missed).abs() > 1
-        failing &= lines.cases.bincount(minlength=len(batch))[:, None] <= _MOST_PIECES
-        if not failing.any():
-            break
-        blame = (missed.abs() * failing[lines.cases]).amax(1)
-        most = blame.new_zeros(len(batch)).scatter_reduce_(0, lines.cases, blame, "amax")
-        cut = (blame > 0) & (blame >= (most[lines.cases] / 8).clamp(max=0.5))
-        new = lines[cut].halves()
-        found = errors(batch, new, wanted, _NODES_PER_PIECE) / allowed[new.cases]
-        lines, missed = lines[~cut] + new, torch.cat([missed[~cut], found])
-    return lines

@@ -109,7 +109,7 @@ def assert_adds_up():
         data = attribution.data
         expected = np.reshape(expected, data["forecast"].shape)
         np.testing.assert_allclose(data["forecast"], expected, rtol=1e-4, atol=1e-5)
-        gap = abs(data["forecast"] - data["baseline_forecast"]).mean(("case", "horizon")).values
+        gap = abs(data["forecast"] - data["baseline_forecast"]).mean("horizon").values[:, None]
         total = data["baseline_forecast"] + data["attribution"].sum("input", skipna=False)
         assert (np.abs(total.values - expected) < 0.01 * gap).all()
 

@@ -12,7 +12,7 @@ WORTH = torch.tensor([[30.0], [-1.0]]).double()
 
 def test_importance_is_the_mean_size_of_the_attributions(quantile_tide):
     explainer = ForecastExplainer(quantile_tide)
-    importance = explainer.importance()
+    importance = explainer.importance(tolerance=0.009)
     each = explainer.explain(origins="backtest", baseline="any_time").select(component="price")
     assert importance.forecasts == each.data.sizes["case"] > 20
     by_horizon = each.by_variable().abs().groupby("horizon").mean()

@@ -93,11 +93,11 @@ def test_only_the_outputs_that_need_it_get_more_steps(formula_model, noise_data,
     monkeypatch.setattr(
         integrated_gradients,
         "integrate",
-        lambda *a: calls.append(a[2][0].tolist()) or integrate(*a),
+        lambda *a: calls.append(a[2].unique().tolist()) or integrate(*a),
     )
     explainer = ForecastExplainer(formula_model(smooth_and_sharp, 24, 1, data=noise_data))
     table = explainer.explain().forecasts().set_index("component")
-    assert calls[0] == [True, True] and calls[-1] == [False, True]
+    assert calls[0] == [0, 1] and calls[1] == calls[-1] == [1]
     gaps = (table["forecast"] - table["baseline_forecast"]).abs()
     assert (table["completeness_error"].abs() < 0.01 * gaps).all()
     assert abs(explainer.explain(n_steps=2).forecasts()["completeness_error"][1]) > gaps["price"]
