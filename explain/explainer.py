@@ -653,6 +653,7 @@ class ForecastExplainer:
         *,
         origins: Origins = None,
         baseline: Time | Scenario = "usual",
+        output: float | str | None = None,
         reduce: str = "mean",
         total: bool = False,
         what_if: Scenario | None = None,
@@ -680,6 +681,8 @@ class ForecastExplainer:
             As in `explain`.
         horizons, target_components, origins, baseline, reduce
             As in `explain`.
+        output
+            0.5 or ``"mean"``. By default as in `explain`, where a total counts as a sum.
         total
             Whether to start with the total over the series. With ``reduce="max"`` or ``"min"``, the
             whole report is then about the time of the total's peak.
@@ -721,10 +724,12 @@ class ForecastExplainer:
                 "A report answers one question. Pass one of `baseline`, `what_if`, `actual`, or "
                 "`previous_origin` with `previous`."
             )
+        if output not in (None, 0.5, "mean"):
+            raise ValueError(f"A report's `output` must be 0.5 or 'mean', not {output!r}.")
         # Opened first, so that a wrong path is refused before the work.
         with nullcontext() if path is None else atomic_write(path) as scratch:
-            ask = self._asking(data, target_components, origins, None, reduce)
-            if total and ask(horizons=horizons).is_intermittent:
+            ask = self._asking(data, target_components, origins, output, reduce)
+            if total and output is None and ask(horizons=horizons).is_intermittent:
                 ask = partial(ask, output="mean")
             if previous_origin is not None:
                 request = questions.revision(ask, horizons, previous_origin, previous)

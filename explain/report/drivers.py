@@ -108,10 +108,17 @@ class Variables:
         if plain_name(name) != name:
             return None
         # The first value of a wholly missing window is only a stand-in for its level.
-        if layout.kind[first] == TARGET and own.sum() > 1 and np.isnan(values[0, own][1:]).all():
+        if (
+            layout.kind[first] == TARGET
+            and own.sum() > 1
+            and inputs["missing"][:count][own][1:].all()
+        ):
             return Contrast(name, f"over {self._window.name}", "missing", "known")
         when, inside = self._where(own, pushes)
-        gaps, unknown = inside & np.isnan(values[0]), inside & inputs["baseline_missing"][:count]
+        gaps, unknown = (
+            inside & inputs["missing"][:count],
+            inside & inputs["baseline_missing"][:count],
+        )
         known = inside & ~np.isnan(values).any(axis=0)
         if pushes[unknown].sum() > max(pushes[inside & ~unknown].sum(), 0):
             return Contrast(name, when, "known", "partly missing" if known.any() else "missing")

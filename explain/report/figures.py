@@ -73,7 +73,9 @@ def plot_forecast(
     if effects is not None and stacked:
         draw_stack(panels[1, 0], effects, 4)
         panels[1, 0].set_ylabel("effect")
-        panels[1, 0].legend(loc="center left", **_LEGEND | {"handlelength": 0.9})
+        panels[1, 0].legend(
+            loc="center left", fontsize=9, handlelength=0.9, edgecolor="none", framealpha=1
+        )
     for panel, ticks in zip(panels[:, 0], (6, 4), strict=False):
         panel.axvline(data["origin"].to_index()[0], color=MUTED, linewidth=0.8, zorder=0)
         _value_axis(panel, ticks)

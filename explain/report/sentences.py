@@ -1,7 +1,7 @@
 """The three sentences for the decision-maker. They say what the model used, never what causes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from darts_ext.explain.report.confidence import Confidence
 from darts_ext.explain.report.drivers import Contrast, Driver
@@ -46,6 +46,16 @@ REFERENCES = {
     "revision": Reference("earlier forecast", "its forecast from {when}", "{} before"),
     "miss": Reference("actual", "what happened", "{} as it turned out"),
 }
+
+
+def reference_to(kind: str, origins: Sequence[str], reduce: str | None) -> Reference:
+    """Choose the words for a kind of comparison with the forecasts from some origins."""
+    if kind == "usual" and len(origins) == 1:  # one earlier window is too few to call usual
+        kind = "origin"
+    found = REFERENCES[kind]
+    if kind == "usual" and reduce in ("max", "min"):
+        return replace(found, forecast=f"its usual {'peak' if reduce == 'max' else 'low'}")
+    return replace(found, forecast=found.forecast.format(when="".join(origins[:1])))
 
 
 def what(

@@ -194,57 +194,53 @@ class Summaries:
             float(arrays[name][row, 0, column])
             for name in ("forecast", "baseline_forecast", "actual", "completeness_error")
         )
-        inputs = {
-            name: arrays[name][row]
-            for name in ("value", "baseline_value", "baseline_missing", "varies")
-        }
+        kind, is_total = str(arrays["comparison"][row]), not isinstance(series, int)
+        names = "value", "baseline_value", "baseline_missing", "varies"
+        inputs = {name: arrays[name][row] for name in names}
         inputs["attribution"] = arrays["attribution"][row, 0, column]
-        times = arrays["time"][row, layout.shape.input + layout.shape.shift :][: layout.steps]
-        values = arrays["curve"][row, :, column]
-        has_interval = not np.isnan(values[:, -1]).all()
-        kept = COLUMNS if has_interval else COLUMNS[:-2]
-        curve = pd.DataFrame(values[:, : len(kept)], times, kept)
-        asked = np.subtract(self._request.function.horizons, 1)
-        # A flat history has no range to measure by, so its level stands in.
-        scale = arrays["spread"][row, column] or abs(values[asked, 0].mean()) or 1.0
-        negligible = _NEGLIGIBLE * scale * (len(asked) if self._reduce == "sum" else 1)
-        ends = getattr(np, self._reduce or "mean")(values[asked, -2:], axis=0)
-        ends = ends if bounds is None else bounds[column]
+        # A total is unknown where any one series is, which says little about the model's inputs.
+        inputs["missing"] = np.isnan(inputs["value"]) & (not is_total)
+        curve, asked = self._curve(row, column), np.subtract(self._request.function.horizons, 1)
+        limits = arrays["curve"][row, asked, column, -2:]
+        ends = getattr(np, self._reduce or "mean")(limits, 0) if bounds is None else bounds[column]
 
+        # A flat history has no range to measure by, so its level stands in.
+        scale = arrays["spread"][row, column] or abs(curve["forecast"].mean()) or 1.0
+        noticeable = _NEGLIGIBLE * scale * (len(asked) if self._reduce == "sum" else 1)
+        # Whoever asks about a scenario wants its effect, however small.
+        negligible = noticeable * (0.01 if kind in ("scenario", "what_if") else 1)
         drivers = variables.drivers(column, inputs["attribution"], arrays["occlusion"][row, column])
         confidence = judge(
             drivers,
             error,
-            negligible,
-            np.diff(values[asked, -2:]).mean() / scale,
+            noticeable,
+            np.diff(limits).mean() / scale,
             beats_random=details is None or details.beats_random,
             share_a_segment=details is None or details.share_a_segment,
         )
-        is_miss, rest = arrays["comparison"][row] == "miss", arrays["kind"] == REST
-        nameable = [one for one in drivers if not (is_miss and one.name in arrays["label"][rest])]
+        rest = arrays["kind"] == REST
+        nameable = drivers
+        if kind == "miss":  # what remains has a sentence of its own
+            nameable = [one for one in drivers if one.name not in arrays["label"][rest]]
+            share = sum(one.share for one in nameable) or 1.0
+            nameable = [replace(one, share=one.share / share) for one in nameable]
         named = main_drivers(nameable, negligible) if confidence.explanation != "unreliable" else []
         smallest = min((abs(driver.effect) for driver in named), default=np.inf)
-        size = min(max(abs(drivers[0].effect), 10 * negligible), 10 * smallest)
+        size = min(max(abs(drivers[0].effect), 10 * noticeable), 10 * smallest)
         amounts = Amounts.showing(size, forecast, variables.naming.units.get(component, ""))
 
-        origins = self._baseline_origins(row)
-        # One earlier window is too few to call usual.
-        kind = str(arrays["comparison"][row])
-        reference = sentences.REFERENCES["origin" if (kind, len(origins)) == ("usual", 1) else kind]
-        reference = replace(
-            reference, forecast=reference.forecast.format(when="".join(origins[:1]))
-        )
-        contrasts = [(one, variables.contrast(column, one, inputs)) for one in named]
-        name = component if isinstance(series, int) else f"{component} over all series"
+        origins, name = self._baseline_origins(row), component + " over all series" * is_total
+        reference = sentences.reference_to(kind, origins, self._reduce)
         said = [
             sentences.what(name, forecast, baseline, self._reduce, amounts, reference, confidence)
         ]
-        if named or not is_miss:
+        if named or kind != "miss":
+            contrasts = [(one, variables.contrast(column, one, inputs)) for one in named]
             said += sentences.why(contrasts, amounts, reference, confidence)
-        if is_miss:
+        if kind == "miss":
             said.append(sentences.remainder(inputs["attribution"][rest].item(), amounts))
-        own = (arrays["kind"] == TARGET) & (arrays["variable"] == component)
-        read = own[: len(layout)] & ~self._request.history.hidden
+        own = (layout.kind == TARGET) & (layout.variable == component)
+        read = np.flatnonzero(own & ~self._request.history.hidden)
         return Summary(
             series=series,
             origin=origin,
@@ -257,16 +253,14 @@ class Summaries:
             actual=actual,
             steps=curve.iloc[asked],
             curve=curve,
-            interval=round(self._levels[1] - self._levels[0], 6) if has_interval else None,
+            interval=round(self._levels[1] - self._levels[0], 6) if "lower" in curve else None,
             bounds=None if np.isnan(ends).any() else tuple(ends.tolist()),
-            joint=bounds is not None or (len(asked) == 1 and isinstance(series, int)),
+            joint=bounds is not None or (len(asked) == 1 and not is_total),
             outside=list(map(self._beyond, self._outside.get((series, origin), []))),
             missing_in_baseline=[
                 x["variable"] for x in self._gaps.get((series, origin, component), [])
             ],
-            missing=float(np.isnan(inputs["value"][: len(layout)][read]).mean())
-            if read.any()
-            else 0.0,
+            missing=float(inputs["missing"][read].sum() / max(len(read), 1)),
             baseline=str(arrays["baseline"][row]).replace(
                 "of the season", f"of the {cycle(facts['season_length'], freq)}"
             ),
@@ -283,6 +277,12 @@ class Summaries:
             _units=variables.naming.units,
             _all=self.attribution,
         )
+
+    def _curve(self, row: int, column: int) -> pd.DataFrame:
+        layout, values = self._request.layout, self._arrays["curve"][row, :, column]
+        times = self._arrays["time"][row, layout.shape.input + layout.shape.shift :]
+        kept = COLUMNS[:-2] if np.isnan(values[:, -1]).all() else COLUMNS
+        return pd.DataFrame(values[:, : len(kept)], times[: len(values)], kept)
 
     def _baseline_origins(self, row: int) -> list[str]:
         times, others = (
