@@ -34,7 +34,7 @@ def total_over_series(data: xr.Dataset) -> xr.Dataset:
                 "the same `origins` for all series."
             )
         sums = own.reset_coords()[list(data)].sum("case", skipna=False, keepdims=True)
-        sums["baseline_missing"] = sums["baseline_missing"] > len(cases) / 2
+        sums["baseline_missing"] = sums["baseline_missing"] > own.sizes["case"] / 2
         for name in ("value", "baseline_value"):
             # Codes have no mean, unless they are all the same.
             same = (own[name] == own[name][0].variable).all("case").values
