@@ -54,8 +54,8 @@ class Batch:
         ``(cases, inputs)``, in the order of `layout`.
     outcomes
         ``(cases, steps, every component)``: what happened, NaN where it is not known.
-    seeds
-        ``(cases,)``, for anything random. Each depends on the origin, not on the other cases.
+    random_state
+        The explainer's.
     baselines, owners
         ``(paths, inputs)`` windows to compare with, and the case of each, in rising order.
     comparisons
@@ -73,7 +73,7 @@ class Batch:
     timelines: np.ndarray
     inputs: Tensor
     outcomes: Tensor
-    seeds: np.ndarray
+    random_state: int
     baselines: Tensor = field(default_factory=lambda: torch.empty(0))
     owners: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     comparisons: Sequence[Comparison] = ()
@@ -128,6 +128,11 @@ class Batch:
         """``(cases, inputs)``."""
         return self.baselines[self.owners.searchsorted(np.arange(len(self)))]
 
+    def rng(self, case: int, stream: int = 0) -> np.random.Generator:
+        """Return random numbers that depend on a case's origin, and not on the other cases."""
+        origin = str(moment_of(self.origins[case])).encode()
+        return np.random.default_rng([self.random_state, stream, *origin])
+
     def mean(self, values: Tensor) -> Tensor:
         """Average ``(paths, ...)`` over each case's baselines, giving ``(cases, ...)``."""
         return torch.segment_reduce(values.double(), "mean", lengths=self.counts)
@@ -161,7 +166,7 @@ class Batch:
 
     def take(self, cases: np.ndarray) -> Self:
         """Return some of the cases, whose positions must rise."""
-        names = ["series", "positions", "timelines", "inputs", "outcomes", "seeds"]
+        names = ["series", "positions", "timelines", "inputs", "outcomes"]
         paths = np.flatnonzero(np.isin(self.owners, cases))
         return replace(
             self,

@@ -151,8 +151,6 @@ class Request(Sequence[Case]):
         lags = np.arange(-layout.shape.input, history.span)
         timelines = [history.times(i, at + lags) for i, at in zip(series, positions, strict=True)]
         inputs = layout.from_batch(self._windows.batch(places)) + history.drift(series, positions)
-        origins = [moment_of(times[layout.shape.input]) for times in timelines]
-        seeds = {origin: _seed(self.sources.random_state, origin) for origin in set(origins)}
         return Batch(
             self.function,
             self._rows,
@@ -162,7 +160,7 @@ class Request(Sequence[Case]):
             np.stack(timelines),
             inputs,
             layout.truth(self._windows, places),
-            np.array([seeds[origin] for origin in origins]),
+            self.sources.random_state,
         )
 
     def stream(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
@@ -195,11 +193,6 @@ class Request(Sequence[Case]):
                 f"origin, which leaks the future. Use `horizons` up to {layout.steps - beyond}, or "
                 "a model with a longer `output_chunk_length`."
             )
-
-
-def _seed(random_state: int, origin: object) -> int:
-    key = np.random.SeedSequence([random_state, *str(origin).encode()])
-    return int(key.generate_state(1)[0])
 
 
 def _place(history: History, series: int, count: int) -> int:

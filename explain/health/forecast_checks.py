@@ -95,7 +95,7 @@ def _swapped(variables: list[int], batch: Batch) -> np.ndarray:
     The result is (case, horizon, component, variable), with NaN where the two had equal values.
     """
     ids = batch.layout.variable_id
-    others = batch.inputs[np.random.default_rng(batch.seeds[0]).permutation(len(batch))]
+    others = batch.inputs[batch.rng(0).permutation(len(batch))]
     swapped = batch.against(others.where(torch.from_numpy(np.isin(ids, variables)), batch.inputs))
     differs = sum_groups(swapped.changed.double(), ids) > 0
     effects = occlude(swapped, ids).abs().where(differs[:, None], torch.nan)

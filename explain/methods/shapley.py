@@ -89,8 +89,9 @@ def _sample(batch: Batch, ids: np.ndarray, orders: int, turn: int) -> Tensor:
     total = batch.inputs.new_zeros(len(batch), batch.outputs, len(ids))
     for first in range(0, len(batch), size):
         cases = np.arange(len(batch))[first : first + size]
-        generators = {case: np.random.default_rng([batch.seeds[case], turn]) for case in cases}
-        draws = [rng.random((counts[case], ids[-1] + 1)) for case, rng in generators.items()]
+        draws = [
+            batch.rng(case, turn).random((counts[case], ids[-1] + 1)) for case in cases.tolist()
+        ]
         keys, own = np.concatenate(draws)[:, ids], paths[np.isin(batch.owners[paths], cases)]
         total += reveal(batch, np.tile(own, 2), np.concatenate([keys, -keys]))
     return total / torch.from_numpy(2 * counts)[:, None, None]

@@ -68,7 +68,7 @@ class Neighbourhood:
         naming: Naming,
     ) -> None:
         self._history, self._case, self._naming = request.history, case, naming
-        self._rng = np.random.default_rng(case.batch.seeds[0])
+        self._rng = case.batch.rng(0)
         self._inputs, self._baselines = case.inputs.numpy(), case.baselines.numpy()
         self._windows = np.tile(self._inputs, (samples, 1))
         layout, usable = case.layout, (~case.batch.hidden & ~case.inputs.isnan()).numpy()

@@ -126,7 +126,7 @@ class _Trial:
     def __call__(self, batch: Batch) -> Arrays:
         truth, count = batch.truth.flatten(1) if self.on_error else None, len(self.rankings)
         shape = _RANDOM_ORDERS + 1, len(batch.layout)
-        random = np.stack([np.random.default_rng(seed).random(shape) for seed in batch.seeds], 1)
+        random = np.stack([batch.rng(case).random(shape) for case in range(len(batch))], 1)
         sizes = [
             stats.rankdata(rank(batch), "dense", axis=1) + random[-1] for rank in self.rankings
         ]
