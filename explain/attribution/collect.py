@@ -17,6 +17,7 @@ from darts_ext.explain.attribution.grouping import HISTORY, REST
 from darts_ext.explain.cases.batch import Batch
 from darts_ext.explain.cases.history import position_in
 from darts_ext.explain.cases.request import Request
+from darts_ext.explain.words.naming import is_encoded
 
 MOST_BYTES = 2**31
 OUTPUT = ("horizon", "component")
@@ -191,7 +192,7 @@ def _seen_range(request: Request) -> tuple[np.ndarray, np.ndarray, str]:
         many = {id(one): one for data in sources for one in data.by_kind()[kind]}.values()
         values = np.concatenate([values_of(s)[: max(position_in(s, end) + 1, 0)] for s in many])
         for name, column in zip(layout.names[kind], values.T, strict=False):
-            if not name.startswith("darts_enc_"):
+            if not is_encoded(name):
                 own = (layout.kind == kind) & (layout.column == name) & ~history.hidden
                 for limit, extreme in zip(limits, (np.fmin, np.fmax), strict=True):
                     limit[own] = extreme.reduce(column, initial=np.nan)

@@ -104,7 +104,11 @@ def window_mean(history: History, batch: Batch) -> Batch:
         for variable in range(len(layout.variables))
     ]
     comparisons = [Comparison("flat", "the window's own mean")] * len(batch)
-    return batch.against(_levels(batch, columns), comparisons=comparisons)
+    has_begun = torch.from_numpy(batch.positions[:, None] + layout.lag >= 0)
+    windows = _levels(batch, columns).where(
+        has_begun, batch.inputs
+    )  # a young series' padding stays
+    return batch.against(windows, comparisons=comparisons)
 
 
 def training_mean(history: History, batch: Batch) -> Batch:

@@ -49,22 +49,14 @@ class Lines:
         return Lines(self.cases, starts, self.ends.where(last[:, None] == 1, ends))
 
 
-def integrate(batch: Batch, lines: Lines, outputs: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
-    """Integrate the ``(lines, k)`` outputs along their lines.
-
-    Returns
-    -------
-    values, errors : torch.Tensor
-        ``(lines, k, inputs)``, and by how much each sum misses the true change, ``(lines, k)``.
-    """
+def integrate(batch: Batch, lines: Lines, outputs: Tensor, nodes: int) -> Tensor:
+    """Integrate the ``(lines, k)`` outputs along their lines, giving ``(lines, k, inputs)``."""
     passes = torch.arange(len(lines)).split(max(batch.rows // nodes, 1))
     values = torch.cat([_captum(batch, lines[some], outputs[some], nodes) for some in passes])
     values = values.where((lines.ends - lines.starts).nan_to_num()[:, None] != 0, 0)
     if not values.isfinite().all():
         raise NoGradients("gradients are not finite")
-    ends = batch.forecast(torch.cat([lines.starts, lines.ends]), lines.cases.repeat(2).numpy())
-    changes = ends.reshape(2, len(lines), -1).diff(dim=0)[0]
-    return values, values.sum(-1) - changes.gather(1, outputs)
+    return values
 
 
 def _captum(batch: Batch, lines: Lines, outputs: Tensor, nodes: int) -> Tensor:

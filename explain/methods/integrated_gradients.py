@@ -14,8 +14,9 @@ from darts_ext.explain.methods._blends import reveal, share_out, sum_groups
 from darts_ext.explain.methods._lines import Lines, NoGradients, integrate
 
 _STEPS = 4
-_NODES_PER_PIECE, _MOST_HALVINGS, _MOST_PIECES = 2, 60, 512
-_MOST_VALUES = 2**21  # for the lines of a block of outputs
+_NODES_PER_PIECE, _MOST_HALVINGS, _MOST_PIECES = 2, 60, 128
+_SETTLED = 1 / 256  # of the allowed error: a piece below it is final, and need not be held
+_MOST_VALUES = 2**22  # for the lines of a block of outputs
 _INCOMPLETE = (
     "Integrated gradients did not add up to the forecast; see `completeness_error`. The model may "
     "have jumps, or hide part of its gradient. method='shapley' needs none and always adds up."
@@ -66,20 +67,28 @@ def attribute(
 def _integrated(batch: Batch, tolerance: float, n_steps: int | None) -> Tensor:
     """Integrate every output from one forward pass, and then mend those that do not add up."""
     lines, is_cut, result = _switch_halfway(batch)
+    if not len(lines):
+        return result
     steps = torch.where(batch.counts < 3, 2 * _STEPS, _STEPS) if n_steps is None else n_steps
     nodes = ((steps + is_cut) // (1 + is_cut))[lines.cases]  # two halves share a path's steps
     gaps = batch.forecasts[batch.owners] - batch.baseline_forecasts
     allowed = _allowed_error(batch, gaps, tolerance).flatten(1) * batch.counts[:, None]
     allowed = allowed * torch.inf if n_steps else allowed
-    size = max(_MOST_VALUES // max(lines.starts.numel(), 1), 1)
-    for outputs in torch.arange(batch.outputs).split(size) if len(lines) else ():
+    size = max(_MOST_VALUES // lines.starts.numel(), 1)
+    ends = [batch.forecast(one, lines.cases.numpy()) for one in (lines.starts, lines.ends)]
+    heights = torch.stack(ends, -1).flatten(1, 2)
+    for outputs in torch.arange(batch.outputs).split(size):
         values = result.new_empty(len(lines), len(outputs), len(batch.layout))
-        errors = result.new_empty(values.shape[:2])
         for count in nodes.unique().tolist():
             some = nodes == count
-            wanted = outputs.expand(int(some.sum()), -1)
-            values[some], errors[some] = integrate(batch, lines[some], wanted, count)
-        pieces = _Pieces.whole(lines, outputs, values, errors, batch.outputs)
+            values[some] = integrate(batch, lines[some], outputs.expand(int(some.sum()), -1), count)
+        pieces = _Pieces(
+            torch.arange(len(lines)).repeat_interleave(len(outputs)),
+            (lines.cases[:, None] * batch.outputs + outputs).flatten(),
+            values.new_tensor([0, 1]).expand(len(lines) * len(outputs), 2),
+            heights[:, outputs].flatten(0, 1),
+            values.flatten(0, 1),
+        )
         _add_refined(batch, lines, pieces, allowed.flatten(), result)
     return result / batch.counts[:, None, None]
 
@@ -89,24 +98,29 @@ class _Pieces(NamedTuple):
 
     lines: Tensor
     cells: Tensor
-    firsts: Tensor
-    lasts: Tensor
-    values: Tensor
-    errors: Tensor
+    spans: Tensor  # (pieces, 2): from 0 at the line's start to 1 at its end
+    heights: Tensor  # (pieces, 2): the output at those two points
+    values: Tensor  # (pieces, inputs)
 
-    @classmethod
-    def whole(
-        cls, lines: Lines, outputs: Tensor, values: Tensor, errors: Tensor, width: int
-    ) -> Self:
-        cells = (lines.cases[:, None] * width + outputs).flatten()
-        numbers, zeros = (
-            torch.arange(len(lines)).repeat_interleave(len(outputs)),
-            0 * errors.flatten(),
-        )
-        return cls(numbers, cells, zeros, zeros + 1, values.flatten(0, 1), errors.flatten())
+    @property
+    def errors(self) -> Tensor:
+        return self.values.sum(-1) - self.heights.diff()[:, 0]
 
     def take(self, rows: Tensor) -> Self:
         return type(self)(*(one[rows] for one in self))
+
+    def halved(self, batch: Batch, lines: Lines) -> Self:
+        def cut(ends: Tensor, middles: Tensor) -> Tensor:
+            return torch.cat([ends[:, :1], middles, middles, ends[:, 1:]], 1).view(-1, 2)
+
+        numbers, cells = self.lines.repeat_interleave(2), self.cells.repeat_interleave(2)
+        spans, outputs = cut(self.spans, self.spans.mean(1, True)), cells[:, None] % batch.outputs
+        halves = lines[numbers].between(*spans.T)
+        middles = batch.forecast(halves.ends[::2], halves.cases[::2].numpy()).flatten(1)
+        values = integrate(batch, halves, outputs, _NODES_PER_PIECE)[:, 0]
+        return type(self)(
+            numbers, cells, spans, cut(self.heights, middles.gather(1, outputs[::2])), values
+        )
 
 
 def _add_refined(
@@ -118,8 +132,9 @@ def _add_refined(
     for turn in range(_MOST_HALVINGS + 1):
         failing = missed.abs() > allowed
         going_on = failing & (pieces.cells.bincount(minlength=size) < _MOST_PIECES)
-        going_on &= turn < _MOST_HALVINGS
-        done, pieces = pieces.take(~going_on[pieces.cells]), pieces.take(going_on[pieces.cells])
+        is_open = pieces.errors.abs() > _SETTLED * allowed[pieces.cells]
+        is_open &= going_on[pieces.cells] & (turn < _MOST_HALVINGS)
+        done, pieces = pieces.take(~is_open), pieces.take(is_open)
         sums.index_add_(0, done.cells, done.values)
         if not len(pieces.cells):
             break
@@ -128,16 +143,8 @@ def _add_refined(
         # Near the goal only the worst piece is halved; far from it, all that are nearly as bad.
         is_cut = sizes >= (most * (3 * allowed / missed.abs()).clamp(0.1, 0.9))[pieces.cells]
         old = pieces.take(is_cut)
-        middles, numbers, cells = (
-            (old.firsts + old.lasts) / 2,
-            old.lines.repeat(2),
-            old.cells.repeat(2),
-        )
-        firsts, lasts = torch.cat([old.firsts, middles]), torch.cat([middles, old.lasts])
-        halves, outputs = lines[numbers].between(firsts, lasts), cells[:, None] % batch.outputs
-        values, errors = integrate(batch, halves, outputs, _NODES_PER_PIECE)
-        new = _Pieces(numbers, cells, firsts, lasts, values[:, 0], errors[:, 0])
-        missed.index_add_(0, old.cells, -old.errors).index_add_(0, cells, new.errors)
+        new = old.halved(batch, lines)
+        missed.index_add_(0, old.cells, -old.errors).index_add_(0, new.cells, new.errors)
         pieces = _Pieces(*map(torch.cat, zip(pieces.take(~is_cut), new, strict=True)))
     if failing.any():
         warnings.warn(_INCOMPLETE, stacklevel=2)

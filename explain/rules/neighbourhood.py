@@ -10,7 +10,7 @@ import torch
 from darts_ext.adapters.fitted.flat_inputs import PAST, TARGET
 from darts_ext.explain.cases.batch import Case
 from darts_ext.explain.cases.request import Request
-from darts_ext.explain.words.naming import Naming
+from darts_ext.explain.words.naming import Naming, is_encoded
 from darts_ext.explain.words.segments import name_segments
 
 _SHIFT = 0.5  # over the variable's standard deviation; twice that if it is controllable
@@ -87,7 +87,7 @@ class Neighbourhood:
     def _is_fixed(self, own: np.ndarray) -> bool:
         """Whether a variable is static or the calendar, which repeats exactly and is no flag."""
         layout, values, season = self._case.layout, self._inputs[own], self._history.season
-        if layout.static[own[0]] or layout.column[own[0]].startswith("darts_enc_"):
+        if layout.static[own[0]] or is_encoded(layout.column[own[0]]):
             return True
         if layout.kind[own[0]] == TARGET or len(np.unique(values)) <= 2:
             return False

@@ -8,6 +8,7 @@ from darts_ext.explain.cases.request import Request
 Units = str | Mapping[str, str] | None
 Labels = Mapping[str, Mapping[int, str]] | None
 _ENCODED = re.compile(r"darts_enc_[pf]c_(?:(?:cyc|dta)_(?P<field>.+?)(?:_sin|_cos)?|pos_relative)")
+_CALENDAR = re.compile(r"(?P<field>time of day|day of week|time of year) \((?:sin|cos)\)")
 _FIELDS = {
     "hour": "hour of the day",
     "day": "day of the month",
@@ -18,11 +19,16 @@ _FIELDS = {
 
 
 def plain_name(name: str) -> str:
-    """Name an `add_encoders` column by what it encodes. A sine and its cosine get one name."""
-    if not (found := _ENCODED.fullmatch(name)):
+    """Name a calendar or encoder column by what it encodes. A sine and its cosine get one name."""
+    if not (found := _ENCODED.fullmatch(name) or _CALENDAR.fullmatch(name)):
         return name
-    field = found["field"] or "position in time"
+    field = (found["field"] or "position in time").replace(" ", "_")
     return f"the {_FIELDS.get(field, field.replace('_', ' '))}"
+
+
+def is_encoded(name: str) -> bool:
+    """Tell whether the model made a column itself, from the time index."""
+    return name.startswith("darts_enc_") or plain_name(name) != name
 
 
 class Naming:

@@ -48,4 +48,5 @@ def test_scattered_horizons_are_not_called_a_duration():
 def test_encoder_columns_are_named_by_what_they_encode():
     names = ["darts_enc_fc_cyc_hour_sin", "darts_enc_fc_cyc_hour_cos", "darts_enc_pc_dta_month"]
     assert list(map(plain_name, names)) == ["the hour of the day"] * 2 + ["the month"]
+    assert plain_name("day of week (cos)") == "the day of the week"
     assert plain_name("hour_sin") == "hour_sin"
