@@ -25,17 +25,17 @@ def found_and_true(data: SimulatedLoad, case: Case) -> np.ndarray:
 
     They are the attributions over the forecast period, those over all lags, and the true change.
     """
-    layout, names = case.layout, list(case.layout.names[FUTURE])
+    layout, names = case.layout, list(data.covariates[0].components)
 
     def effects(window: np.ndarray) -> np.ndarray:
         covariates = TimeSeries(case.forecast_times, window, components=names)
         return data.true_effects(covariates, case.series)[names].values()
 
     def ahead(windows: Tensor) -> np.ndarray:
-        return layout.split(windows)[FUTURE][..., -layout.steps :, :].numpy()
+        return layout.split(windows)[FUTURE][..., -layout.steps :, : len(names)].numpy()
 
     usual = np.mean([effects(window) for window in ahead(case.baselines)], axis=0)
-    found = layout.split(attribute(case.batch)[0])[FUTURE].numpy()
+    found = layout.split(attribute(case.batch)[0])[FUTURE][..., : len(names)].numpy()
     period = found[:, -layout.steps :].sum(1)
     return np.stack([period, found.sum(1), effects(ahead(case.inputs)) - usual])
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -28,12 +29,15 @@ def test_sentences_give_the_true_effects_in_the_users_units(linear):
 def test_demo_sentences_name_the_planted_drivers(demo):
     data, _, report = demo
     summary = report.forecasts[0]
-    effects = {driver.name: driver.effect for driver in summary.named}
-    assert effects["holiday"] < 0 and effects["working_day"] < 0
-    assert "for holiday (on in the forecast period, usually off)" in " ".join(summary.sentences)
+    assert summary.named[0].name in ("holiday", "working_day") and summary.named[0].effect < 0
     assert len(summary.sentences) == 3
-    planted = data.effects[0][summary.steps.index]["holiday"].values().mean()
-    assert effects["holiday"] == pytest.approx(planted, rel=0.35)
+    # A holiday is never a working day, so the data says only what the two do together.
+    days = (
+        data.effects[0].to_dataframe()[["holiday", "working_day"]].sum(axis=1).resample("D").mean()
+    )
+    planted = days[summary.origin] - days[pd.to_datetime(summary.baseline_origins)].mean()
+    found = sum(one.effect for one in summary.drivers if one.name in ("holiday", "working_day"))
+    assert found == pytest.approx(planted, rel=0.35)
 
 
 def test_a_covariates_past_is_not_counted_as_its_effect_now(formula_model, noise):
