@@ -1,6 +1,7 @@
 """What a Darts likelihood accepts, and how to read its output without drawing from it."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from darts.utils.likelihood_models.base import LikelihoodType
@@ -10,42 +11,70 @@ from torch import Tensor, tensor
 from darts_ext.adapters.data.schema import Many, values_of
 from darts_ext.adapters.data.windows import time_at
 
-_CLOSED_FORM_MEDIAN = {
-    LikelihoodType.Gaussian,
-    LikelihoodType.Laplace,
-    LikelihoodType.Cauchy,
-    LikelihoodType.Gumbel,
-    LikelihoodType.LogNormal,
-    LikelihoodType.HalfNormal,
-    LikelihoodType.Exponential,
-    LikelihoodType.Weibull,
-    LikelihoodType.ContinuousBernoulli,
+
+class Support(NamedTuple):
+    """The values that a distribution allows."""
+
+    words: str
+    allows: Callable[[np.ndarray], np.ndarray]
+
+
+class Traits(NamedTuple):
+    """What this package has to know of a likelihood.
+
+    Attributes
+    ----------
+    roles
+        How each parameter relates to the data's units. The first carries the forecast's level.
+    has_median
+        Whether its median is a smooth function of the parameters.
+    support
+        The values that it allows, if not all.
+    """
+
+    roles: tuple[str, ...]
+    has_median: bool = False
+    support: Support | None = None
+
+
+_POSITIVE = Support("values above 0", lambda x: x > 0)
+_NOT_NEGATIVE = Support("values of 0 or more", lambda x: x >= 0)
+_COUNTS = Support("whole numbers from 0 up", lambda x: (x >= 0) & (x == x.round()))
+_BINARY = Support("0 and 1", lambda x: (x == 0) | (x == 1))
+_SHARES = Support("values from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+_INNER_SHARES = Support("values strictly between 0 and 1", lambda x: (x > 0) & (x < 1))
+LOCATION_SCALE = ("location", "spread")
+_TRAITS = {
+    LikelihoodType.Gaussian: Traits(LOCATION_SCALE, True),
+    LikelihoodType.Laplace: Traits(LOCATION_SCALE, True),
+    LikelihoodType.Cauchy: Traits(LOCATION_SCALE, True),
+    LikelihoodType.Gumbel: Traits(LOCATION_SCALE, True),
+    LikelihoodType.Poisson: Traits(("magnitude",), False, _NOT_NEGATIVE),
+    LikelihoodType.NegativeBinomial: Traits(("magnitude", "relative spread"), False, _COUNTS),
+    LikelihoodType.Geometric: Traits(("odds",), False, _COUNTS),
+    LikelihoodType.Exponential: Traits(("rate",), True, _NOT_NEGATIVE),
+    LikelihoodType.HalfNormal: Traits(("magnitude",), True, _NOT_NEGATIVE),
+    LikelihoodType.Weibull: Traits(("magnitude", "shape"), True, _POSITIVE),
+    LikelihoodType.LogNormal: Traits(("log", "relative spread"), True, _POSITIVE),
+    LikelihoodType.Bernoulli: Traits(("logit",), False, _BINARY),
+    LikelihoodType.ContinuousBernoulli: Traits(("tilt",), True, _SHARES),
+    LikelihoodType.Dirichlet: Traits(("log",), False, _POSITIVE),
+    # Both parameters of these depend on the level.
+    LikelihoodType.Gamma: Traits(("gamma",), False, _POSITIVE),
+    LikelihoodType.Beta: Traits(("beta",), False, _INNER_SHARES),
 }
 
-_POSITIVE = ("values above 0", lambda x: x > 0)
-_NOT_NEGATIVE = ("values of 0 or more", lambda x: x >= 0)
-_COUNTS = ("whole numbers from 0 up", lambda x: (x >= 0) & (x == x.round()))
-_SUPPORT: dict[LikelihoodType, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
-    LikelihoodType.Gamma: _POSITIVE,
-    LikelihoodType.LogNormal: _POSITIVE,
-    LikelihoodType.Weibull: _POSITIVE,
-    LikelihoodType.Dirichlet: _POSITIVE,
-    LikelihoodType.Poisson: _NOT_NEGATIVE,
-    LikelihoodType.Exponential: _NOT_NEGATIVE,
-    LikelihoodType.HalfNormal: _NOT_NEGATIVE,
-    LikelihoodType.NegativeBinomial: _COUNTS,
-    LikelihoodType.Geometric: _COUNTS,
-    LikelihoodType.Bernoulli: ("0 and 1", lambda x: (x == 0) | (x == 1)),
-    LikelihoodType.ContinuousBernoulli: ("values from 0 to 1", lambda x: (x >= 0) & (x <= 1)),
-    LikelihoodType.Beta: ("values strictly between 0 and 1", lambda x: (x > 0) & (x < 1)),
-}
+
+def traits_of(likelihood: TorchLikelihood) -> Traits:
+    """Return a likelihood's traits. Nothing is assumed of the parameters of an unknown one."""
+    return _TRAITS.get(likelihood.type, Traits(("plain",) * likelihood.num_parameters))
 
 
 def check_support(likelihood: TorchLikelihood | None, series: Many) -> None:
     """Refuse a target value that the likelihood holds to be impossible, as its loss is infinite."""
-    if likelihood is None or likelihood.type not in _SUPPORT:
+    if likelihood is None or (support := traits_of(likelihood).support) is None:
         return
-    allowed, is_allowed = _SUPPORT[likelihood.type]
+    allowed, is_allowed = support
     for index, one in enumerate(series):
         values = values_of(one)
         for step, column in np.argwhere(~(is_allowed(values) | np.isnan(values)))[:1]:
@@ -78,6 +107,6 @@ def point_forecast(likelihood: TorchLikelihood | None, output: Tensor) -> Tensor
     if isinstance(likelihood, QuantileRegression):
         return output[..., likelihood.quantiles.index(0.5)]
     distribution = likelihood._distr_from_params(likelihood._params_from_output(output))
-    if likelihood.type in _CLOSED_FORM_MEDIAN:
+    if traits_of(likelihood).has_median:
         return distribution.icdf(tensor(0.5).to(output))
     return distribution.mean

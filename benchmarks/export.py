@@ -44,7 +44,9 @@ def rows(model: BaseModel, task: Task) -> Iterator[list[str]]:
     options = SessionOptions()
     options.intra_op_num_threads = 1
     graph = trace(model.model)  # What `to_onnx` does, but traced once for all precisions.
-    files = {precision: package(model, graph, precision, "float64") for precision in PRECISIONS}
+    files = {
+        precision: package(model.model, graph, precision, "float64") for precision in PRECISIONS
+    }
     for precision, file in files.items():
         session = InferenceSession(file, options)
         forecasts = Forecasts(medians(session, onnx_inputs(session, *data, origins=origins)))

@@ -96,7 +96,7 @@ def _report_blind_windows(windows: Windows) -> None:
         one = windows.series[index]
         return (
             f"`series` (series {index}): column {one.components[column]!r} has no values from "
-            f"{time_at(one, origin - windows.shape.input)} to {time_at(one, origin - 1)}"
+            f"{time_at(one, max(origin - windows.shape.input, 0))} to {time_at(one, origin - 1)}"
         )
 
     # Origins are in order, so a series' first blind window has the least history.
@@ -110,7 +110,7 @@ def _report_blind_windows(windows: Windows) -> None:
             )
     warnings.warn(
         f"{describe(rows[0], columns[0])}, a whole input window. Such forecasts "
-        f"({len(np.unique(rows))} here) start from the last known level, and their intervals are "
-        "too narrow. Fill the gap, or use a longer `input_chunk_length`.",
+        f"({len(np.unique(rows))} here) start from the last known level. "
+        "Fill the gap, or use a longer `input_chunk_length`.",
         stacklevel=2,
     )

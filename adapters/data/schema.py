@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from darts import TimeSeries
 
+from darts_ext.adapters.data.season import step_seconds
+
 Many = Sequence[TimeSeries]
 
 
@@ -30,6 +32,12 @@ class Schema:
     categories
         The known values of each categorical column. Windows hold numbers as they are, and a text
         value as its position in this list (-1 if it is not there).
+    freq
+        The pandas alias of the training data's frequency; None for an integer index.
+    unnamed
+        The covariates whose name differed between the training series, and so says nothing.
+    calendar
+        The cycles whose columns the model adds to the future covariates.
     """
 
     target: list[str]
@@ -38,6 +46,9 @@ class Schema:
     static: list[str] = field(default_factory=list)
     static_rows: int = 1
     categories: dict[str, list[Any]] = field(default_factory=dict)
+    freq: str | None = None
+    unnamed: list[str] = field(default_factory=list)
+    calendar: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -57,6 +68,8 @@ class Schema:
             future=list(future_covariates[0].components) if future_covariates else [],
             static=[] if table is None else [str(name) for name in table.columns],
             static_rows=1 if table is None else len(table),
+            freq=series[0].freq_str if series[0].has_datetime_index else None,
+            unnamed=_varying_names(past_covariates) + _varying_names(future_covariates),
         )
         schema.check(series, past_covariates, future_covariates)
         covariates = schema.past + schema.future + schema.static
@@ -87,14 +100,15 @@ class Schema:
     def check(
         self, series: Many, past_covariates: Many | None, future_covariates: Many | None
     ) -> None:
-        """Refuse data whose columns differ in number from these, or come in another order."""
+        """Refuse data with another frequency or other columns, or with these in another order."""
+        self._check_frequency(series)
         for argument, expected, many in (
             ("series", self.target, series),
             ("past_covariates", self.past, past_covariates),
             ("future_covariates", self.future, future_covariates),
         ):
             if many is None:
-                _check_names(f"`{argument}`", expected, [])
+                self._check_names(f"`{argument}`", expected, [])
                 continue
             if len(many) != len(series):
                 raise ValueError(
@@ -102,16 +116,65 @@ class Schema:
                     "Pass one per target series; the same TimeSeries may be repeated."
                 )
             for index, one in _distinct(many):
-                _check_names(f"`{argument}` (series {index})", expected, list(one.components))
+                where = f"`{argument}` (series {index})"
+                self._check_names(where, expected, list(one.components))
         for index, one in enumerate(series if self.static else ()):
             table = one.static_covariates
             where = f"The static covariates of series {index}"
-            _check_names(where, self.static, [] if table is None else list(map(str, table.columns)))
+            names = [] if table is None else list(map(str, table.columns))
+            self._check_names(where, self.static, names)
             if len(table) != self.static_rows:
                 raise ValueError(
                     f"{where} have {len(table)} rows, but the model expects {self.static_rows}. "
                     "Give them either per series or per component, as in training."
                 )
+
+    def _check_frequency(self, series: Many) -> None:
+        aliases = {
+            one.freq_str: index for index, one in enumerate(series) if one.has_datetime_index
+        }
+        for alias, index in aliases.items() if self.freq else ():
+            # Weeks that end on another day, or months by their start or end, are the same steps.
+            if alias != self.freq and abs(step_seconds(alias) / step_seconds(self.freq) - 1) > 0.1:
+                raise ValueError(
+                    f"`series` (series {index}) has frequency {alias!r}, but the model is for "
+                    f"{self.freq!r}. Resample it, or fit another model."
+                )
+
+    def _check_names(self, where: str, expected: list[str], given: list[str]) -> None:
+        if given == expected:
+            return
+        if len(given) != len(expected):
+            raise ValueError(
+                f"{where}: got {len(given)} components {given}, but the model expects "
+                f"{len(expected)}: {expected}. Pass the same components as in training."
+            )
+        known = {_plain(name) for name in self.target + self.past + self.future + self.static}
+        for name, wanted in zip(given, expected, strict=True):
+            if _plain(name) == _plain(wanted):
+                continue
+            if _plain(name) in map(_plain, expected):
+                raise ValueError(
+                    f"{where}: got the components {given}, but the model expects the order "
+                    f"{expected}. Darts reads columns by position, so reorder them."
+                )
+            # Darts numbers columns without a name, and each series may name its target.
+            numbered = name.partition("_")[0].isdigit() or wanted.partition("_")[0].isdigit()
+            free = (expected is self.target or wanted in self.unnamed) and _plain(name) not in known
+            if not (numbered or free):
+                raise ValueError(
+                    f"{where}: got {name!r} where the model expects {wanted!r}. If they are the "
+                    f"same thing, rename it: `with_columns_renamed({name!r}, {wanted!r})`."
+                )
+
+    def extended(self, later: Self) -> Self:
+        """Add the categories of later data. The known ones keep their places."""
+        categories = {
+            name: list(dict.fromkeys(known + later.categories.get(name, [])))
+            for name, known in self.categories.items()
+            if self.is_text(name) == later.is_text(name)
+        }
+        return replace(self, categories=self.categories | categories)
 
     def is_text(self, name: str) -> bool:
         """Return whether a column is a category with text values."""
@@ -171,19 +234,12 @@ def _vocabulary(name: str, column: np.ndarray) -> list[Any]:
     return codes.tolist()
 
 
-def _check_names(where: str, expected: list[str], given: list[str]) -> None:
-    if given == expected:
-        return
-    if len(given) != len(expected):
-        raise ValueError(
-            f"{where}: got {len(given)} components {given}, but the model expects "
-            f"{len(expected)}: {expected}. Pass the same components as in training."
-        )
-    # Series in a panel may each have names of their own, so only a moved name is a mistake.
-    if any(
-        name != wanted and name in expected for name, wanted in zip(given, expected, strict=True)
-    ):
-        raise ValueError(
-            f"{where}: got the components {given}, but the model expects the order {expected}. "
-            "Darts reads columns by position, so reorder them."
-        )
+def _plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _varying_names(many: Many | None) -> list[str]:
+    """Return the first series' names of the columns that another series calls something new."""
+    names = list(dict.fromkeys(tuple(one.components) for _, one in _distinct(many or ())))
+    columns = zip(*names, strict=False)
+    return [column[0] for column in columns if not set(column) <= set(names[0])]

@@ -1,5 +1,7 @@
 """The season that a series' frequency implies, and the error of repeating the last one."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
@@ -45,6 +47,23 @@ def season_length(freq: offsets.BaseOffset | int) -> int:
         if isinstance(freq, kinds):
             return 1 if steps % freq.n else steps // freq.n
     return 1
+
+
+@cache
+def step_seconds(alias: str) -> float:
+    """Return the average length of a frequency's step, weekends and nights included."""
+    # A custom offset's alias ("C") leaves its holidays out, which changes the average little.
+    step = pd.tseries.frequencies.to_offset(alias)
+    start = pd.Timestamp("2000-01-03").as_unit("ns" if alias.endswith("ns") else "us") + step
+    return (start + 120 * step - start) / pd.Timedelta(seconds=120)
+
+
+def step_numbers(ends: list[pd.Timestamp | int], freq: offsets.BaseOffset | int) -> np.ndarray:
+    """Return the steps from a fixed day to some times, which puts series on one timeline."""
+    if isinstance(freq, int):
+        return np.array(ends) // freq
+    seconds = np.array([pd.Timestamp(end).timestamp() for end in ends])
+    return np.round(seconds / step_seconds(freq.freqstr)).astype(np.int64)
 
 
 def naive_error(values: np.ndarray, lag: int) -> np.ndarray:

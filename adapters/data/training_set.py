@@ -3,9 +3,8 @@
 import copy
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -21,14 +20,14 @@ from darts.utils.data.torch_datasets.utils import (
 from darts.utils.data.utils import _process_sample_weight
 from torch import Tensor
 
+from darts_ext.adapters.data.folds import Folds, Tail
 from darts_ext.adapters.data.schema import Many, values_of
-from darts_ext.adapters.data.season import standard_deviation, typical_error
+from darts_ext.adapters.data.season import standard_deviation, step_numbers, typical_error
+from darts_ext.adapters.data.spikes import hide_spikes
 from darts_ext.adapters.data.windows import Rows, Track, Windows, WindowShape, time_at
 
 T = TypeVar("T")
 
-VALIDATION_SHARE = 0.1
-MIN_VALIDATION_STEPS = 100
 MAX_TRAINING_WINDOWS = 200_000_000
 MAX_REWEIGHTING = 4.0
 
@@ -43,16 +42,21 @@ def collate(batch: Any) -> Any:
 
 @dataclass(slots=True)
 class ScaledBatch(TorchTrainingBatch):
-    """A training batch with the units of its MASE and of its loss, `(batch, 1, components)`."""
+    """A training batch that knows more of its windows than their values."""
 
-    error_scale: Tensor | None = None
-    loss_scale: Tensor | None = None
+    scales: Tensor | None = None  # (batch, 2, components): the units of MASE, and of the loss
+    relevance: Tensor | None = None  # (batch, 1, 1): below 1 where the history has barely begun
+    holders: Tensor | None = None  # (batch, horizon, 1): a bit for each member that holds it out
+    step: Tensor | None = None  # (batch,): the step number of the first forecast step
 
 
 def training_origins(
     series: Many, shape: WindowShape, stride: int, max_samples: int | None, season: int = 1
 ) -> list[np.ndarray]:
-    """Return each series' training origins, counted back from its end as Darts does."""
+    """Return each series' training origins, counted back from its end as Darts does.
+
+    Windows may start before a series does. Unless they are thinned, they also run past its end.
+    """
     if not isinstance(stride, int | np.integer) or stride < 1:
         raise ValueError(f"`stride` must be a positive integer, not {stride!r}.")
     if max_samples is not None and max_samples < 1:
@@ -66,14 +70,10 @@ def training_origins(
             stacklevel=2,
         )
     origins = []
-    for index, one in enumerate(series):
-        if len(one) < shape.input + ahead:
-            raise ValueError(
-                f"Series {index} is too short to train or validate on: it has {len(one)} steps, "
-                f"and one input and output window take {shape.input + ahead}. "
-                "Leave it out, or shorten `input_chunk_length` or `output_chunk_length`."
-            )
-        origins.append(range(len(one) - ahead, shape.input - 1, -stride)[:max_samples][::-1])
+    for one in series:
+        whole = (stride > 1 or max_samples) and len(one) > ahead
+        newest = len(one) - (ahead if whole else shape.shift + 1)
+        origins.append(range(max(newest, 1), 0, -stride)[:max_samples][::-1])
     if (count := sum(map(len, origins))) > MAX_TRAINING_WINDOWS:
         raise ValueError(
             f"The series have {count:,} training windows, but the limit is "
@@ -88,23 +88,38 @@ class TrainingWindows(TorchTrainingDataset):
     Parameters
     ----------
     windows
-        The windows to draw from.
+        The windows to draw from. Their outliers become gaps.
     sample_weight
         As in `fit`.
     season
         The lag of the seasonal naive forecast whose error scales each series.
+
+    Attributes
+    ----------
+    outliers
+        A line on each column in which some were found.
+    folds
+        What the members hold out, if anything.
+    ends
+        The step number of each series' last step.
     """
 
     def __init__(self, windows: Windows, sample_weight: Many | str | None, season: int) -> None:
         super().__init__()
         self.windows, self.season = windows, season
-        self.weights = None
-        if (weights := _process_sample_weight(sample_weight, windows.series)) is not None:
-            _check_weights(weights, windows.series)
-            shape = windows.shape
+        self.outliers = hide_spikes(windows, season)
+        self.folds: Folds | Tail | None = None
+        self.weights, self._validates = None, False
+        series, shape = windows.series, windows.shape
+        if (weights := _process_sample_weight(sample_weight, series)) is not None:
+            _check_weights(weights, series)
             spans = windows.spans + np.array([shape.input, shape.output]) + shape.shift
-            self.weights = Track("sample_weight", weights, windows.series, spans)
+            self.weights = Track("sample_weight", weights, series, spans, closed=True)
         self.rows = _usable_rows(windows, self.weights)
+        self.lengths = np.array([len(one) for one in series])
+        self.ends = step_numbers([one.end_time() for one in series], series[0].freq)
+        self.newest = int(self.ends.max())
+        self.scales = _scales([steps.numpy() for steps in self.steps("target")], season)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,94 +128,90 @@ class TrainingWindows(TorchTrainingDataset):
         return first_sample(self.__getitems__([index]), TorchTrainingSample)
 
     def __getitems__(self, indices: Rows) -> ScaledBatch:
-        rows = self.rows[indices]
-        inputs = self.windows.batch(rows)
+        windows, rows = self.windows, self.rows[indices]
+        inputs, index, first = windows.batch(rows), windows.series_index[rows], self.starts(indices)
+        full = np.minimum(self.lengths[index], windows.shape.input)
+        relevance = np.minimum(windows.origin[rows] / full, 1.0)
+        holders = None
+        if self.folds:
+            steps = first[:, None] + np.arange(windows.steps)
+            bits = self.folds.holders(steps, self.newest)
+            if self._validates:  # A later block may be held out by the same member, or another.
+                blocks = self.folds.blocks(steps)
+                bits = bits * (blocks == blocks[:, -1:] if self._tail else blocks == blocks[:, :1])
+            holders = torch.from_numpy(bits)[..., None]
         return ScaledBatch(
             past_target=inputs.past_target,
             past_covariates=inputs.past_covariates,
             historic_future_covariates=inputs.historic_future_covariates,
             future_covariates=inputs.future_covariates,
             static_covariates=inputs.static_covariates,
-            future_target=self.windows.truth(rows),
-            sample_weight=self.weights and self.windows.ahead(self.weights, rows),
-            error_scale=self.error_scales[self.windows.series_index[rows], None],
-            loss_scale=self.loss_scales[self.windows.series_index[rows], None],
+            future_target=windows.truth(rows),
+            sample_weight=self.weights and windows.ahead(self.weights, rows),
+            scales=self.scales[index],
+            relevance=torch.from_numpy(relevance)[:, None, None],
+            holders=holders,
+            step=torch.from_numpy(first),
         )
+
+    @property
+    def _tail(self) -> bool:
+        return isinstance(self.folds, Tail)
+
+    def starts(self, indices: Rows = slice(None)) -> np.ndarray:
+        """Return the step number of some samples' first forecast step."""
+        windows, rows = self.windows, self.rows[indices]
+        offsets = self.ends - self.lengths + 1 + windows.shape.shift
+        return windows.origin[rows] + offsets[windows.series_index[rows]]
 
     def subset(self, keep: Rows) -> Self:
         """Return a dataset of some of the samples, on the same memory."""
         part = copy.copy(self)
         part.rows = self.rows[keep]
-        for name in ("error_scales", "loss_scales"):
-            part.__dict__.pop(name, None)
         return part
 
     def thinned(self, limit: int) -> Self:
         """Return at most `limit` samples, spread over the whole and over every phase of a cycle."""
         if len(self) <= limit:
             return self
-        part = self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
-        part.error_scales, part.loss_scales = self.error_scales, self.loss_scales
-        return part
+        return self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
 
-    def split_tail(self) -> tuple[Self, Self | None]:
-        """Hold out the end of each series for validation, unless there is too little data."""
-        shape, index = self.windows.shape, self.windows.series_index[self.rows]
-        lengths = np.array([len(one) for one in self.windows.series])
-        used = lengths - self.windows.spans[:, 0]
-        tail = np.maximum(np.round(VALIDATION_SHARE * used).astype(int), shape.output)
-        first_target = self.windows.origin[self.rows] + shape.shift
-        before = first_target + shape.output <= (lengths - tail)[index]
-        # A series with nothing before its tail stays whole in training.
-        can_spare = np.bincount(index[before], minlength=len(lengths)) > 0
-        held_out = (first_target >= (lengths - tail)[index]) & can_spare[index]
-        kept = before | ~can_spare[index]
-        enough = tail[can_spare].sum() >= MIN_VALIDATION_STEPS and kept.mean() >= 0.5
-        if not (enough and held_out.any()):
+    def holding_out(self, folds: Folds | Tail) -> tuple[Self, Self | None]:
+        """Return these samples with the held-out steps marked, and those that can score them."""
+        train = self.subset(slice(None))
+        train.folds = folds
+        # What follows a tail's start was never learnt, even by windows that begin before it.
+        steps = self.starts() + (self.windows.steps - 1) * train._tail
+        holders = folds.holders(steps, self.newest)
+        held = np.flatnonzero(holders)
+        if not len(held):
             return self, None
-        return self.subset(kept), self.subset(held_out)
+        # By member, so that a validation batch needs only one.
+        validation = train.subset(held[np.argsort(holders[held], kind="stable")])
+        validation._validates = True
+        return train, validation
 
-    def spans(self) -> list[tuple[int, int, int]]:
-        """Return `(series, start, last origin)` for each series that has samples here."""
-        index, origin = self.windows.series_index[self.rows], self.windows.origin[self.rows]
-        first = np.flatnonzero(np.diff(index, prepend=-1))
-        last = np.append(first[1:], len(index)) - 1
-        start = origin[first] - self.windows.shape.input
-        return list(zip(index[first], start, origin[last], strict=True))
+    def whole(self) -> Self:
+        """Return the samples that lie inside their series, or else the nearest to that."""
+        shape, index = self.windows.shape, self.windows.series_index[self.rows]
+        last = np.maximum(self.lengths - shape.shift - shape.output, 1)[index]
+        origin = self.windows.origin[self.rows]
+        inside = (origin <= last) & (origin >= np.minimum(shape.input, last))
+        return self.subset(inside) if inside.any() else self
 
     def steps(self, name: str) -> list[Tensor]:
-        """Return, per series, the steps of `target`, `past` or `future` that these samples span."""
-        track, shape = getattr(self.windows, name), self.windows.shape
-        ahead = 0 if name == "past" else shape.shift + shape.output
-        places = [
-            (track.offsets[index] + start, track.offsets[index] + last + ahead)
-            for index, start, last in (self.spans() if track else ())
-        ]
+        """Return, per series, the steps of `target`, `past` or `future` that are read."""
+        windows, track = self.windows, getattr(self.windows, name)
+        if track is None:
+            return []
+        shape, (start, last) = windows.shape, windows.spans.T
+        stop = np.minimum(last + shape.shift + shape.output, [len(one) for one in windows.series])
+        if name == "past":
+            stop = np.maximum(stop - shape.shift - shape.output, 1)
+        places = list(zip(track.offsets + start.clip(0), track.offsets + stop, strict=True))
         # Covariates that many series share count once.
         distinct = places if name == "target" else dict.fromkeys(places)
         return [track.values[start:stop] for start, stop in distinct]
-
-    @cached_property
-    def error_scales(self) -> Tensor:
-        """The seasonal naive forecast's mean error, `(series, components)`; 0 for a constant."""
-        return self._per_series(lambda values: typical_error(values, self.season))
-
-    @cached_property
-    def loss_scales(self) -> Tensor:
-        """`error_scales`, raised where it is an unusually small share of the standard deviation.
-
-        A series that mostly repeats itself has a tiny naive error, so in that unit its few large
-        moves would outweigh all the other series.
-        """
-        ratios = (self._per_series(standard_deviation) / self.error_scales).log()
-        ratios = (ratios - ratios[ratios.isfinite()].mean()).nan_to_num(0.0).exp()
-        return self.error_scales * ratios.clamp(1.0, MAX_REWEIGHTING)
-
-    def _per_series(self, measure: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-        found = np.zeros((len(self.windows.series), len(self.windows.schema.target)))
-        for (index, _, _), steps in zip(self.spans(), self.steps("target"), strict=True):
-            found[index] = measure(steps.numpy())
-        return torch.from_numpy(found)
 
 
 def first_sample(batch: Any, sample_class: type[T]) -> T:
@@ -212,6 +223,18 @@ def first_sample(batch: Any, sample_class: type[T]) -> T:
     return sample_class(**first)
 
 
+def _scales(series: list[np.ndarray], season: int) -> Tensor:
+    """Return the seasonal naive error and the loss's unit, `(series, 2, components)`.
+
+    A series that mostly repeats itself has a tiny naive error, so in that unit its few large moves
+    would outweigh all the other series. The loss's unit is raised for it.
+    """
+    errors = torch.from_numpy(np.array([typical_error(one, season) for one in series]))
+    ratios = (torch.from_numpy(np.array([*map(standard_deviation, series)])) / errors).log()
+    ratios = (ratios - ratios[ratios.isfinite()].mean()).nan_to_num(0.0).exp()
+    return torch.stack([errors, errors * ratios.clamp(1.0, MAX_REWEIGHTING)], dim=1)
+
+
 def _usable_rows(windows: Windows, weights: Track | None) -> np.ndarray:
     shape, target = windows.shape, windows.target
     usable = np.ones(len(windows), dtype=bool)
@@ -220,9 +243,9 @@ def _usable_rows(windows: Windows, weights: Track | None) -> np.ndarray:
         starts = windows.origin + start
         usable[:] &= track.holds(wanted.any(dim=1), windows.series_index, starts, length)
 
-    if not (known := ~target.values.isnan()).all():
-        require(target, known, -shape.input, shape.input)
-        require(target, known, shape.shift, shape.output)
+    known = ~target.values.isnan()
+    require(target, known, -shape.input, shape.input)
+    require(target, known, shape.shift, shape.output)
     if weights:
         require(weights, weights.values > 0, shape.shift, shape.output)
     if not usable.any():

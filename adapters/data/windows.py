@@ -17,11 +17,15 @@ Rows = Sequence[int] | np.ndarray | slice
 
 @dataclass(frozen=True)
 class WindowShape:
-    """A model's `input_chunk_length`, `output_chunk_length` and `output_chunk_shift`."""
+    """A model's `input_chunk_length`, `output_chunk_length` and `output_chunk_shift`.
+
+    `least` is its `min_input_chunk_length`, where it accepts a history shorter than `input`.
+    """
 
     input: int
     output: int
     shift: int = 0
+    least: int | None = None
 
 
 def time_at(series: TimeSeries, position: int) -> pd.Timestamp | int:
@@ -43,28 +47,41 @@ class Track:
     series
         The target series, on whose positions `spans` are counted.
     spans
-        `(series, 2)`: the positions `[start, stop)` to hold.
+        `(series, 2)`: the positions `[start, stop)` to hold. Those before the target's start read
+        as NaN.
     optional
         How many of the last steps of a span may be absent. They read as NaN.
+    closed
+        Whether the steps after the target's end read as NaN too.
     """
 
     def __init__(
-        self, argument: str, many: Many, series: Many, spans: np.ndarray, optional: int = 0
+        self,
+        argument: str,
+        many: Many,
+        series: Many,
+        spans: np.ndarray,
+        optional: int = 0,
+        closed: bool = False,
     ) -> None:
         many = list(many)  # A lazy sequence could hand out the same `id` twice.
         pieces: list[np.ndarray] = []
-        placed: dict[tuple[int, int, int], int] = {}
+        placed: dict[tuple[int, ...], int] = {}
         offsets, size = [], 0
         for index, (one, target, (start, stop)) in enumerate(
             zip(many, series, spans.tolist(), strict=True)
         ):
             where = f"`{argument}` (series {index})"
-            first = _locate(where, one, target, start, stop - optional)
-            key = (id(one), first, stop - start)
+            begin, end = max(start, 0), min(stop, len(target)) if closed else stop
+            first = _locate(where, one, target, begin, min(stop - optional, end))
+            key = (id(one), first, begin - start, end - start, stop - start)
             # Covariates that many series share are held once.
             if key not in placed:
                 placed[key] = size
-                pieces.append(_piece(where, one, first, stop - start))
+                piece = _piece(where, one, first, max(end - begin, 0))
+                before, after = begin - start, stop - begin - len(piece)
+                blank = np.full((max(before, after), one.width), np.nan)
+                pieces += [blank[:before], piece, blank[:after]]
                 size += stop - start
             offsets.append(placed[key] - start)
         self.values = torch.from_numpy(np.concatenate(pieces, dtype=np.float64))
@@ -103,6 +120,8 @@ class Windows:
         The steps to forecast. Past `shape.output`, more covariates are needed.
     future_reach
         How many steps from an origin the future covariates must reach, if fewer than all.
+    training
+        Whether windows may run past the target's end. Covariates are then not read beyond it.
 
     Attributes
     ----------
@@ -121,7 +140,9 @@ class Windows:
         schema: Schema | None = None,
         n: int = 1,
         future_reach: int | None = None,
+        training: bool = False,
     ) -> None:
+        self.training = training
         self.series = list(series)
         self.past_covariates = None if past_covariates is None else list(past_covariates)
         self.future_covariates = None if future_covariates is None else list(future_covariates)
@@ -134,15 +155,16 @@ class Windows:
         self.origin = np.concatenate(origins).astype(np.int64, copy=False)
 
         self.spans = np.array([(np.min(own) - shape.input, np.max(own)) for own in origins])
-        _check_origins(self.series, self.spans, shape.input)
+        _check_origins(self.series, self.spans, shape)
         ahead = shape.shift + self.steps
         self.target = self._track("series", self.series, ahead, optional=ahead)
         self.past = self.future = self.static = None
+        overhang = (shape.output - 1) * training
         if self.past_covariates:
             rolled = self.steps - shape.output
-            self.past = self._track("past_covariates", self.past_covariates, rolled)
+            self.past = self._track("past_covariates", self.past_covariates, rolled, overhang)
         if self.future_covariates:
-            spare = 0 if future_reach is None else max(ahead - future_reach, 0)
+            spare = 0 if future_reach is None else max(ahead - future_reach, 0) + overhang
             self.future = self._track("future_covariates", self.future_covariates, ahead, spare)
         if self.schema.static:
             self.static = torch.from_numpy(self.schema.static_values(self.series))
@@ -170,7 +192,8 @@ class Windows:
 
     def _track(self, argument: str, many: Many, ahead: int, optional: int = 0) -> Track:
         """Hold an input from the first window's start to `ahead` steps from the last origin."""
-        return Track(argument, many, self.series, self.spans + np.array([0, ahead]), optional)
+        spans = self.spans + np.array([0, ahead])
+        return Track(argument, many, self.series, spans, optional, closed=self.training)
 
     def batch(self, rows: Rows = slice(None)) -> TorchInferenceBatch:
         """Return the model's inputs for some windows, as `predict` sees them."""
@@ -211,13 +234,14 @@ class Windows:
         return track.gather(self.series_index[rows], start, self.steps)
 
 
-def _check_origins(series: Many, spans: np.ndarray, length: int) -> None:
+def _check_origins(series: Many, spans: np.ndarray, shape: WindowShape) -> None:
+    length, least = shape.input, shape.least or shape.input
     for index, (one, (start, last)) in enumerate(zip(series, spans.tolist(), strict=True)):
-        if start < 0:
+        if start + length < least:
             raise ValueError(
                 f"`series` (series {index}) is too short: a forecast from "
-                f"{time_at(one, start + length)} needs {length} earlier steps "
-                f"(`input_chunk_length`), and there are {max(start + length, 0)}. "
+                f"{time_at(one, start + length)} needs {least} earlier steps, "
+                f"and there are {max(start + length, 0)}. "
                 "Pass more history, or use a later origin or a shorter `input_chunk_length`."
             )
         if last > len(one):
@@ -238,7 +262,7 @@ def _locate(where: str, one: TimeSeries, target: TimeSeries, start: int, stop: i
         )
     begin = time_at(target, start)
     first = int(one._time_index.searchsorted(begin))
-    if first + stop - start > len(one) or one._time_index[first] != begin:
+    if stop > start and (first + stop - start > len(one) or one._time_index[first] != begin):
         raise ValueError(
             f"{where} must cover {begin} to {time_at(target, stop - 1)}, on the target's time "
             f"steps, but covers {one.start_time()} to {one.end_time()}. Extend it to that span, "
@@ -248,22 +272,12 @@ def _locate(where: str, one: TimeSeries, target: TimeSeries, start: int, stop: i
 
 
 def _piece(where: str, one: TimeSeries, first: int, length: int) -> np.ndarray:
-    """Return `length` checked steps from position `first`, padded with NaN past the end."""
-    values = values_of(one)
-    piece = values[first : first + length]
-    if not np.isfinite(piece).all():
-        if (infinite := np.argwhere(np.isinf(piece))).size:
-            step, column = infinite[0]
-            raise ValueError(
-                f"{where}: column {one.components[column]!r} is infinite at "
-                f"{time_at(one, first + step)}. Replace that value with NaN to mark it as missing."
-            )
-        for column in np.flatnonzero(np.isnan(piece).all(axis=0)):
-            if np.isnan(values[:, column]).all():
-                raise ValueError(
-                    f"{where}: column {one.components[column]!r} has no values from "
-                    f"{one.start_time()} to {one.end_time()}. Fill it or drop it."
-                )
-    if len(piece) == length:
-        return piece
-    return np.concatenate([piece, np.full((length - len(piece), piece.shape[1]), np.nan)])
+    """Return up to `length` checked steps from position `first`."""
+    piece = values_of(one)[first : first + length]
+    if np.isinf(piece).any():
+        step, column = np.argwhere(np.isinf(piece))[0]
+        raise ValueError(
+            f"{where}: column {one.components[column]!r} is infinite at "
+            f"{time_at(one, first + step)}. Replace that value with NaN to mark it as missing."
+        )
+    return piece

@@ -69,7 +69,7 @@ class FlatInputs:
         if reach is not None:
             rolled = max(reach.get(PAST, 0), 0)
             ahead = max(reach.get(FUTURE, 0), rolled + 1, shape.shift + ahead)
-            held = WindowShape(shape.input, ahead - rolled)
+            held = WindowShape(shape.input, ahead - rolled, least=shape.least)
         self._held, self._ahead = held, ahead  # as `Windows` has to gather them
         lags = {
             TARGET: history,

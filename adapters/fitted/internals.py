@@ -1,8 +1,9 @@
 """The protocol through which a network shows its inner workings."""
 
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
+import torch
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 from torch import Tensor
 
@@ -59,6 +60,22 @@ class Internals:
     selection_variables: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
     linear: Tensor | None = None
     rest: Tensor | None = None
+
+    @classmethod
+    def mean(cls, many: list[Self]) -> Self:
+        """Return the mean of what several networks of one kind did."""
+        return cls(**_mean([vars(one) for one in many]))
+
+
+def _mean(many: list[Any]) -> Any:
+    match first := many[0]:
+        case Tensor() if first.is_floating_point():
+            return torch.stack(many).mean(dim=0)
+        case dict():
+            return {key: _mean([one[key] for one in many]) for key in first}
+        case list():
+            return [_mean(list(items)) for items in zip(*many, strict=True)]
+    return first
 
 
 @runtime_checkable

@@ -1,7 +1,11 @@
 """Checking a model's arguments, and filling in what they leave open."""
 
+import difflib
+import inspect
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from functools import wraps
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,12 +13,68 @@ import pandas as pd
 import torch
 from darts.utils.likelihood_models.torch import QuantileRegression
 
-from darts_ext.base.train import averaging
+from darts_ext.base.train import budget
+
+Bounds = str | Sequence[float | None] | Mapping[str, Any] | None
 
 DEFAULT_QUANTILES = [0.1, 0.5, 0.9]
 # The linear path's closed form takes time in the cube of the input length.
 MAX_CHUNK_LENGTH = 4096
+MAX_MEMBERS = 32
 MAX_FORECAST_VALUES = 2**29  # 4 GB
+
+
+def recording(init: Callable[..., None]) -> Callable[..., None]:
+    """Make a constructor note its arguments, since Darts notes only those of the outermost one."""
+    signature = inspect.signature(init)
+
+    @wraps(init)
+    def record(self: Any, *args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        named = {
+            name: value
+            for name, value in list(bound.arguments.items())[1:]
+            if signature.parameters[name].kind < inspect.Parameter.VAR_POSITIONAL
+            or signature.parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+        }
+        vars(self).setdefault("_preset", {}).update(named | kwargs)
+        init(self, *args, **kwargs)
+
+    return record
+
+
+def check_names(owner: str, given: Collection[str], known: Collection[str]) -> None:
+    """Refuse an argument that `owner` does not have, and name the nearest one that it does."""
+    for name in (name for name in given if name not in known):
+        nearest = difflib.get_close_matches(name, list(known), n=1)
+        hint = f"Did you mean `{nearest[0]}`?" if nearest else f"`help({owner})` lists them."
+        raise ValueError(f"{owner} has no argument `{name}`. {hint}")
+
+
+def read_bounds(bounds: Bounds, components: list[str] | None) -> list[list[Any]]:
+    """Check `bounds`, and return the low and the high of each component, if those are known."""
+    if isinstance(bounds, Mapping):
+        if unknown := [name for name in bounds if components and name not in components]:
+            raise ValueError(
+                f"`bounds` names {unknown}, but the target's components are {components}. "
+                "Use those names."
+            )
+        names = components or bounds
+        return [read_bounds(bounds.get(name, "auto"), [name])[0] for name in names]
+    match bounds:
+        case None | "auto":
+            pair: list[Any] = [bounds, None]
+        case [Real() | None as low, Real() | None as high] if (-np.inf if low is None else low) < (
+            np.inf if high is None else high
+        ):
+            pair = [None if x is None or np.isinf(x) else float(x) for x in (low, high)]
+        case _:
+            raise ValueError(
+                f'`bounds` must be "auto", None, (low, high) with low below high, or a mapping '
+                f"from component names to those, not {bounds!r}."
+            )
+    return [pair] * len(components or ())
 
 
 def check_sizes(minimum: int = 1, /, **sizes: int) -> None:
@@ -36,8 +96,10 @@ def check_window(params: Mapping[str, Any]) -> None:
                 "Shorten it, or resample the series to a coarser frequency."
             )
     check_sizes(0, output_chunk_shift=params.get("output_chunk_shift") or 0)
-    if params.get("season_length") is not None:
-        check_sizes(season_length=params["season_length"])
+    check_sizes(**{n: params[n] for n in ("season_length", "members") if params.get(n) is not None})
+    if (params.get("members") or 1) > MAX_MEMBERS:
+        raise ValueError(f"`members` is {params['members']}, but the limit is {MAX_MEMBERS}.")
+    read_bounds(params.get("bounds"), None)
 
 
 def plain_values(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,9 +121,9 @@ def module_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     arguments.pop("use_reversible_instance_norm", None)
     if not {"loss_fn", "likelihood"} & given.keys():
         arguments["likelihood"] = QuantileRegression(DEFAULT_QUANTILES)
-    optimizer = {"lr": averaging.LEARNING_RATE}
+    optimizer = {"lr": budget.LEARNING_RATE}
     if arguments["optimizer_cls"] is torch.optim.AdamW:
-        optimizer["weight_decay"] = averaging.WEIGHT_DECAY
+        optimizer["weight_decay"] = budget.WEIGHT_DECAY
     return arguments | {"optimizer_kwargs": optimizer | given.get("optimizer_kwargs", {})}
 
 
@@ -90,16 +152,6 @@ def loss_weights(
         )
     weights = np.outer(rows, columns)
     return torch.from_numpy(weights / weights.mean())
-
-
-def check_known_ahead(known_ahead: Mapping[str, int], future: list[str]) -> None:
-    """Refuse a reach that is not a number of steps, or is not that of a future covariate."""
-    for name, steps in known_ahead.items():
-        if name not in future or not isinstance(steps, int | np.integer) or steps < 0:
-            raise ValueError(
-                f"`known_ahead` gives {name!r}: {steps!r}. Name one of the future covariates "
-                f"{future}, with a whole number of steps from 0 up."
-            )
 
 
 def check_forecast_size(forecasts: int, steps: int, components: int, samples: int) -> None:

@@ -1,15 +1,14 @@
 """The one Lightning module that trains and runs every network."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-import pandas as pd
 import pytorch_lightning as pl
 import torch
 from darts.models.forecasting.pl_forecasting_module import PLForecastingModule
 from darts.utils.data.torch_datasets.utils import (
-    ModuleStage,
     PLModuleInput,
     PLModuleOutput,
     TorchInferenceBatch,
@@ -19,22 +18,36 @@ from darts.utils.likelihood_models.torch import QuantileRegression
 from torch import Tensor
 
 from darts_ext.adapters.data.rolling import roll_forward
-from darts_ext.adapters.data.schema import Many
 from darts_ext.adapters.fitted.internals import Internals
 from darts_ext.adapters.likelihoods import point_forecast
-from darts_ext.base.guess.forecaster import Forecast, Forecaster
+from darts_ext.base.guess.forecaster import Forecaster
+from darts_ext.base.heads.doubt import Doubt
+from darts_ext.base.heads.head import Head
+from darts_ext.base.heads.joint import Dependence
 from darts_ext.base.heads.parametric import LikelihoodOutput, PointOutput
+from darts_ext.base.heads.paths import sample_paths
 from darts_ext.base.heads.quantiles import QuantileOutput
-from darts_ext.base.inputs.preparation import Frame, Preparation, from_rows, to_rows
-from darts_ext.base.spec import Spec
-from darts_ext.base.train import averaging
+from darts_ext.base.inputs.frame import Frame, from_rows, to_rows
+from darts_ext.base.inputs.gaps import with_outages
+from darts_ext.base.inputs.preparation import Preparation
+from darts_ext.base.spec import VERSION, Spec
+from darts_ext.base.storage import migration
+from darts_ext.base.train import budget
+from darts_ext.base.train.averaging import BestAverage
 from darts_ext.base.train.cuda_graph import Replay, is_replayable
-from darts_ext.base.train.guidance import Guide
+from darts_ext.base.train.plan import Plan, Record
 from darts_ext.base.train.progress import Progress
-from darts_ext.base.train.validation import Validated, conclude
-from darts_ext.layers.network import Layout, Network
+from darts_ext.base.train.targets import Targets, holds
+from darts_ext.layers.network import Network, NetworkOutput
 
-DRAWS_AT_ONCE = 2**20
+
+class Member(NamedTuple):
+    """One member's normalised forecast, `(batch, horizon, components, ...)`."""
+
+    output: Tensor
+    guess: Tensor
+    solved: Tensor | None  # the closed form, if the output may be shrunk towards it
+    network: NetworkOutput
 
 
 class ForecastModule(PLForecastingModule):
@@ -51,18 +64,8 @@ class ForecastModule(PLForecastingModule):
 
     Attributes
     ----------
-    loss_weights
-        `(horizon, components)` weights for the coming `fit`, if any.
-    guide
-        What keeps the coming `fit` off spurious inputs, if any are marked.
-    patience
-        The early stopping of the coming `fit`, if any.
-    separate_windows
-        How many forecasts fit end to end into the validation data of the coming `fit`.
-    replay
-        The recorded training step of the running `fit`, if any.
-    seen_until
-        The latest time in any training or validation target.
+    plan, record
+        What it has been told of the coming `fit`, and what it remembers of earlier ones.
     resumed_epochs
         The epochs behind the checkpoint that the module was loaded from.
     """
@@ -78,116 +81,165 @@ class ForecastModule(PLForecastingModule):
     ) -> None:
         super().__init__(**kwargs)
         self.spec = Spec.from_dict(spec)
-        self.loss_weights: Tensor | None = None
-        self.guide: Guide | None = None
-        self.patience: int | None = None
-        self.separate_windows = 1.0
+        self.plan, self.record, self.resumed_epochs = Plan(), Record(), 0
         self.replay: Replay | None = None
-        self.seen_until: pd.Timestamp | int | None = None
-        self.resumed_epochs = 0
-        self._log_interval, self._replayable = 1, False
-        self.preparation = Preparation(self.spec, self.output_chunk_length, self.output_chunk_shift)
-        names = self.spec.schema.target
-        layout = Layout(
-            self.input_chunk_length,
-            self.output_chunk_length,
-            self.output_chunk_shift,
-            self.spec.season_length,
-            parameters=self.likelihood.num_parameters if self.likelihood else 1,
-            target=[("target", names[0] if len(names) == 1 else "target")] * 2,
-            past=self.preparation.past.features,
-            future=self.preparation.future.features,
-            static=self.preparation.static_features,
-        )
-        network = network_class(layout, **network_params)
-        self.forecaster = Forecaster(network, layout, self.spec.linear_path)
-        self.output: QuantileOutput | LikelihoodOutput | PointOutput
+        self.pred_seed, self._log_interval, self._replayable = 0, 1, False
+        length, horizon = self.input_chunk_length, self.output_chunk_length
+        schema = self.spec.schema
+        self.preparation = Preparation(self.spec, length, horizon, self.output_chunk_shift)
+        layout = self.preparation.layout(self.likelihood.num_parameters if self.likelihood else 1)
+        build = partial(network_class, layout, **network_params)
+        self.forecaster = Forecaster(build, layout, self.spec)
+        self.output: Head
         if isinstance(self.likelihood, QuantileRegression):
-            self.output = QuantileOutput(self.likelihood.quantiles, len(names))
+            self.output = QuantileOutput(self.likelihood.quantiles, horizon, self.n_targets)
         elif self.likelihood:
             self.output = LikelihoodOutput(self.likelihood)
         else:
             self.output = PointOutput(copy.deepcopy(self.criterion))
-        self._validated: list[Validated] = []
+        covariates = len(schema.past + schema.future + schema.static)
+        self.doubt = Doubt(length, horizon, covariates, self.n_targets)
+        self.dependence = Dependence(horizon, self.n_targets)
 
     def forward(self, x_in: PLModuleInput) -> PLModuleOutput:
         """Return float64 `(batch, horizon, components, parameters)` in the user's units."""
-        output, frame, _ = self._run(x_in)
-        return PLModuleOutput(self.output.to_units(output, frame))
+        return PLModuleOutput(self.forecast(x_in)[0])
+
+    def forecast(self, x: PLModuleInput) -> tuple[Tensor, Frame]:
+        """Return the mean of the members' forecasts in the user's units, and its frame."""
+        frame, members = self.run(x)
+        output = _mean([self.shrunk(one.output, one.solved) for one in members])
+        head = self.output
+        if (
+            isinstance(head, QuantileOutput)
+            and (factor := self.doubt(x, self.preparation)) is not None
+        ):
+            output = head.stretched(output, factor)
+        return self.output.to_units(output, frame), frame
+
+    def run(
+        self, x: PLModuleInput, members: Sequence[int] | None = None, inspect: bool = False
+    ) -> tuple[Frame, list[Member]]:
+        """Return the windows' frame and some members' forecasts; by default those of all."""
+        prepared, found = self.preparation(x, self.dtype), []
+        members = range(self.spec.members) if members is None else members
+        for guess, network, solved in self.forecaster(prepared, members, inspect):
+            guess, correction = (from_rows(v, self.n_targets) for v in (guess, network.prediction))
+            central = solved is not None and self.output.location is not None
+            solved = from_rows(solved, self.n_targets) if central else None
+            found.append(Member(self.output(guess, correction), guess, solved, network))
+        return prepared.frame, found
+
+    def shrunk(self, output: Tensor, solved: Tensor | None) -> Tensor:
+        """Take back part of an output's departure from the closed form."""
+        if solved is None:
+            return output
+        departure = output[..., self.output.location] - solved
+        return self.output.shifted(output, departure * (self.forecaster.share - 1))
+
+    def hide_outliers(self, past_target: Tensor) -> Tensor:
+        """Return `(batch, steps, components)` with NaN for what `forward` takes as missing."""
+        return past_target.masked_fill(
+            self.preparation.target.wild(past_target.double()), torch.nan
+        )
 
     def internals(self, x_in: PLModuleInput) -> Internals:
-        """Run one forward pass and return what the network did."""
-        output, frame, result = self._run(x_in, inspect=True)
-        internals, spread = result.network.internals, to_rows(frame.spread)
+        """Run one forward pass and return what the networks did, as their mean."""
+        frame, members = self.run(x_in, inspect=True)
+        internals = Internals.mean([one.network.internals for one in members])
+        share = self.forecaster.share
+        guess = _mean(
+            [m.guess if m.solved is None else m.solved.lerp(m.guess, share) for m in members]
+        )
+        output = _mean([self.shrunk(one.output, one.solved) for one in members])
         forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
-        departure = to_rows(forecast - frame.level)
-        assert internals.linear is not None
-        internals.linear = internals.linear * spread
-        internals.rest = departure - internals.linear
+        level, guess = frame.restore(torch.stack([torch.zeros_like(guess), guess], -1)).unbind(-1)
+        internals.linear, internals.rest = to_rows(guess - level), to_rows(forecast - guess)
         if internals.amplitudes is not None:
-            internals.amplitudes = internals.amplitudes * spread
+            internals.amplitudes = internals.amplitudes * to_rows(frame.spread)
         return internals
-
-    def _run(self, x: PLModuleInput, inspect: bool = False) -> tuple[Tensor, Frame, Forecast]:
-        prepared = self.preparation(x, self.dtype)
-        result = self.forecaster(prepared, self.output.location, inspect)
-        parts = result.guess, result.network.prediction
-        guess, correction = (from_rows(part, self.n_targets) for part in parts)
-        return self.output(guess, correction), prepared.frame, result
 
     # Training
 
-    def weigh(self, batch: TorchTrainingBatch, frame: Frame) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the truth without NaN, the weight of each value, and the loss's unit."""
-        # A component that has had no value yet gives nothing to forecast from.
-        known = ~(batch.future_target.isnan() | batch.past_target.isnan().all(dim=1, keepdim=True))
-        weight = known.double()
-        if batch.sample_weight is not None:
-            weight = weight * batch.sample_weight.nan_to_num(0.0)
-        if self.loss_weights is not None:
-            weight = weight * self.loss_weights.to(weight.device)
-        truth = torch.where(known, batch.future_target, frame.level)
-        return truth, weight, self._scale(batch, "loss_scale", frame)
+    def targets(self, batch: TorchTrainingBatch, frame: Frame) -> Targets:
+        """Return what a batch's forecasts are scored against."""
+        floor = self.preparation.target.smallest_error
+        return Targets.of(batch, frame, self.plan.loss_weights, floor)
 
-    def _scale(self, batch: TorchTrainingBatch, name: str, frame: Frame) -> Tensor:
-        # A dataset of the user's own has no scales, and is measured against its windows.
-        return torch.maximum(getattr(batch, name, frame.spread), self.preparation.smallest_error)
+    def losses(self, batch: TorchTrainingBatch) -> tuple[Tensor, Tensor]:
+        """Return a training batch's loss, and that plus the penalties."""
+        x, guide = batch.to_module_input().replace(future_target=None), self.plan.guide
+        x = x.replace(past_target=with_outages(x.past_target, self.output_chunk_length))
+        if guide:
+            # Both passes drop the same units, so that only the swap tells them apart.
+            with torch.random.fork_rng([self.device] * self.on_gpu):
+                real_frame, real = self.run(x)
+            x = guide.swap(x)
+        frame, members = self.run(x)
+        truth, weight, _, scale = self.targets(batch, frame)
+        losses, penalties = [], [one.network.penalty for one in members]
+        for index, one in enumerate(members):
+            own = weight * ~holds(batch, index)
+            losses.append(self.output.loss(one.output, frame, truth, own, scale))
+            if guide:
+                change = self._unitless(real[index].output, real_frame, scale)
+                change = change - self._unitless(one.output, frame, scale)
+                penalties.append(guide.weight * change.abs().sum(dim=-1).mean())
+        self._update(self.train_metrics, batch, members[0].output, frame, weight)
+        loss = _mean(losses)
+        return loss, loss + sum(penalties) / len(members)
 
-    def losses(
-        self, batch: TorchTrainingBatch, stage: ModuleStage = ModuleStage.TRAIN
-    ) -> tuple[Tensor, Tensor | float]:
-        """Return a batch's loss and the network's penalty, and update the stage's metrics."""
-        metrics = self.train_metrics if stage is ModuleStage.TRAIN else self.val_metrics
-        x = batch.to_module_input(stage).replace(future_target=None)
-        output, frame, result = self.guide.run(self, x, batch) if self.guide else self._run(x)
-        truth, weight, scale = self.weigh(batch, frame)
-        if len(metrics) or stage is ModuleStage.VALIDATE:
-            forecast = point_forecast(self.likelihood, self.output.to_units(output.detach(), frame))
+    def held_out(self, batch: TorchTrainingBatch) -> tuple[Frame, Targets, Tensor, Tensor | None]:
+        """Forecast a validation batch with the members that never learnt it.
+
+        Returns its frame and targets, the output before shrinking, and the closed form.
+        """
+        x = batch.to_module_input().replace(future_target=None)
+        held = torch.stack([holds(batch, index, True) for index in range(self.spec.members)])
+        rows = held.any(dim=2, keepdim=True)  # (members, batch, 1, 1)
+        present = rows.flatten(1).any(dim=1).nonzero()[:, 0].tolist()
+        frame, members = self.run(self.plan.guide.swap(x) if self.plan.guide else x, present)
+        shares = (rows / rows.sum(dim=0))[present].to(self.dtype)
+        output = (torch.stack([one.output for one in members]) * shares[..., None]).sum(dim=0)
+        solved = [one.solved for one in members if one.solved is not None]
+        targets = self.targets(batch, frame)
+        targets = targets._replace(weight=targets.weight * held.any(dim=0))
+        return frame, targets, output, (torch.stack(solved) * shares).sum(0) if solved else None
+
+    def scores(self, batch: TorchTrainingBatch) -> tuple[Tensor, Tensor, int]:
+        """Return a validation batch's loss and MASE, and how many values they are means of."""
+        frame, (truth, weight, error_scale, scale), output, solved = self.held_out(batch)
+        output, count = self.shrunk(output, solved), max(int(weight.count_nonzero()), 1)
+        loss = self.output.loss(output, frame, truth, weight, scale) * weight.numel() / count
+        forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
+        mase = ((forecast - truth).abs() / error_scale * weight).sum() / weight.sum().clamp(1e-12)
+        if self._trainer and self._trainer.evaluating | self._trainer.sanity_checking:
+            self._update(self.val_metrics, batch, output, frame, weight)
+        return loss, mase, count
+
+    def _update(
+        self, metrics: Any, batch: TorchTrainingBatch, output: Tensor, frame: Frame, weight: Tensor
+    ) -> None:
         if len(metrics):
-            complete = ~batch.future_target.isnan().any(dim=-1)
-            metrics.update(forecast[complete], truth[complete])
-        if stage is ModuleStage.VALIDATE:
-            scales = self._scale(batch, "error_scale", frame), scale
-            self._validated.append(
-                Validated(
-                    output.float(),
-                    frame.normalise(truth).where(weight > 0, torch.nan).float(),
-                    ((forecast - truth) / frame.spread).float(),
-                    from_rows(result.departure, self.n_targets).float(),
-                    weight.float(),
-                    *((frame.spread / one).float() for one in scales),
-                )
-            )
-        return self.output.loss(output, frame, truth, weight, scale), result.network.penalty
+            forecast = point_forecast(self.likelihood, self.output.to_units(output.detach(), frame))
+            complete = (weight > 0).any(dim=-1) & ~batch.future_target.isnan().any(dim=-1)
+            metrics.update(forecast[complete], batch.future_target[complete].double())
+
+    def _unitless(self, output: Tensor, frame: Frame, scale: Tensor) -> Tensor:
+        """Return every parameter of a forecast in typical errors, as the loss is."""
+        in_units = self.output.to_units(output, frame)
+        if not isinstance(self.output, LikelihoodOutput):
+            return in_units / scale[..., None]
+        point = point_forecast(self.likelihood, in_units) / scale
+        return torch.cat([point[..., None], output[..., 1:]], dim=-1)
 
     def training_step(self, batch: TorchTrainingBatch, index: int) -> Tensor:
         if self._replayable and not self.replay:
-            self.replay = Replay(self, batch)
-        replayed = self.replay and self.replay.run(batch)
-        loss, penalty = replayed or self.losses(batch)
+            self.replay = Replay(self, self.losses, batch)
+        loss, total = (self.replay and self.replay.run(batch)) or self.losses(batch)
         if self.global_step % self._log_interval == 0:
             self.log("train_loss", loss, batch_size=len(batch.past_target), prog_bar=True)
-        return loss + penalty
+        return total
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         if self.replay and not loss.requires_grad:
@@ -196,40 +248,32 @@ class ForecastModule(PLForecastingModule):
             super().backward(loss, *args, **kwargs)
 
     def validation_step(self, batch: TorchTrainingBatch, index: int) -> Tensor:
-        loss, _ = self.losses(batch, ModuleStage.VALIDATE)
-        self.log("val_loss", loss, batch_size=len(batch.past_target), prog_bar=True, sync_dist=True)
+        loss, mase, count = self.scores(batch)
+        found = {"val_loss": loss, "val_mase": mase}
+        self.log_dict(found, batch_size=count, prog_bar=True, sync_dist=True)
         return loss
 
     def on_train_start(self) -> None:
         # Logging takes a tenth of a small step, so it is thinned where only our bar reads it.
-        own = all(isinstance(c, averaging.BestAverage | Progress) for c in self.trainer.callbacks)
+        own = all(isinstance(c, BestAverage | Progress) for c in self.trainer.callbacks)
         self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
-        self.replay, self._replayable = None, is_replayable(self.trainer, self)
-        if self.loss_weights is not None:
-            self.loss_weights = self.loss_weights.to(self.device)
-        self.forecaster.shrinkage.reset()
+        self.plan, self.replay = self.plan.on(self.device), None
+        self._replayable = (
+            self.forecaster.network[0].replayable
+            and isinstance(self.output, QuantileOutput)
+            and not (self.plan.guide or len(self.train_metrics))
+            and is_replayable(self.trainer, self)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"replay": None}
 
     def on_train_end(self) -> None:
         self.replay = None  # It points at weights that are about to leave the GPU.
 
-    def on_validation_epoch_start(self) -> None:
-        self._validated = []
-        self.forecaster.shrinkage.reset()
-
-    def on_validation_epoch_end(self) -> None:
-        super().on_validation_epoch_end()
-        parts = [torch.cat(part) for part in zip(*self._validated, strict=True)]
-        self._validated.clear()
-        if self.trainer.world_size > 1:
-            parts = [self.all_gather(part).flatten(0, 1) for part in parts]
-        held = Validated(*parts)
-        mase, output = conclude(held, self.forecaster.shrinkage, self.separate_windows)
-        self.log("val_mase", mase, prog_bar=True, sync_dist=True)
-        if isinstance(self.output, QuantileOutput) and not self.trainer.sanity_checking:
-            self.output.calibrate(output, held.truth)
-
     def configure_callbacks(self) -> list[pl.Callback]:
-        return [averaging.BestAverage(self.patience)] if self.trainer.state.fn == "fit" else []
+        fitting = self.trainer.state.fn == "fit"
+        return [BestAverage(self.plan.patience, self.plan.to_beat)] if fitting else []
 
     def configure_optimizers(self) -> Any:
         chosen = self.optimizer_kwargs
@@ -240,7 +284,11 @@ class ForecastModule(PLForecastingModule):
         self.optimizer_kwargs = chosen
         if self.lr_scheduler_cls is not None:
             return optimizer
-        schedule = averaging.WarmUpCosine(optimizer, self.trainer.estimated_stepping_batches)
+        steps, pace = self.trainer.estimated_stepping_batches, self.plan.pace
+        # A function is left out of checkpoints, so a resumed run may be given more epochs.
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: budget.warm_up_cosine(step, steps, pace)
+        )
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
     def configure_gradient_clipping(
@@ -249,85 +297,83 @@ class ForecastModule(PLForecastingModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        limit = averaging.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
-        self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
+        if gradient_clip_val is not None or gradient_clip_algorithm is not None:
+            limit = budget.GRADIENT_CLIP if gradient_clip_val is None else gradient_clip_val
+            self.clip_gradients(optimizer, limit, gradient_clip_algorithm)
+        else:  # On the CPU, torch's default takes one tensor at a time.
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            torch.nn.utils.clip_grad_norm_(weights, budget.GRADIENT_CLIP, foreach=True)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int = 0) -> Any:
         # Lightning would copy the batch field by field, even to where it already is.
         on_cpu = device.type == "cpu"
         return batch if on_cpu else super().transfer_batch_to_device(batch, device, index)
 
-    # What is saved beside the weights
-
-    def note_seen(self, series: Many) -> None:
-        """Move `seen_until` on to the end of some targets, among times of their kind."""
-        ends = [*(one.end_time() for one in series), self.seen_until]
-        dated = series[0].has_datetime_index
-        self.seen_until = max(
-            end for end in ends if end is not None and isinstance(end, pd.Timestamp) == dated
-        )
-
-    def history(self) -> dict[str, Any]:
-        """Return `seen_until` as JSON types."""
-        seen = self.seen_until
-        if isinstance(seen, pd.Timestamp):
-            return {"seen_until": seen.isoformat()}
-        return {"seen_until": None if seen is None else int(seen)}
-
-    def restore_history(self, notes: Mapping[str, Any]) -> None:
-        """Undo `history`."""
-        seen = notes["seen_until"]
-        self.seen_until = pd.Timestamp(seen) if isinstance(seen, str) else seen
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint.update(self.history())
+        if self.plan.conclude:  # so that a checkpoint forecasts as the finished model would
+            before = copy.deepcopy(self.state_dict())
+            self.plan.conclude(self)
+            checkpoint["state_dict"] = copy.deepcopy(self.state_dict())
+            self.load_state_dict(before)
+        checkpoint.update(self.record.to_dict(), format=VERSION)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        migration.upgrade_checkpoint(checkpoint, self.state_dict())
         self.train(self.training)  # The loss and the metrics come in the mode they were saved in.
         if isinstance(self.output, PointOutput):
             self.output = PointOutput(copy.deepcopy(self.criterion))
         if self._trainer is None:  # A resumed `fit` has already noted its own data.
-            self.restore_history(checkpoint)
+            self.record = Record.from_dict(checkpoint)
         self.resumed_epochs = checkpoint["epoch"] + 1
 
     # Forecasting
 
+    def set_predict_parameters(self, n: int, num_samples: int, **kwargs: Any) -> None:
+        super().set_predict_parameters(n=n, num_samples=num_samples, **kwargs)
+        self.pred_seed = int(torch.randint(2**62, ())) if num_samples > 1 else 0
+
     def predict_step(self, batch: TorchInferenceBatch, *args: Any, **kwargs: Any) -> Any:
-        samples, n = self.pred_num_samples, self.pred_n
-        if samples == 1 or self.pred_mc_dropout or n > self.pred_roll_size:
+        if self.pred_num_samples == 1:
             return super().predict_step(batch, *args, **kwargs)
-        # All samples come from one distribution, so the network runs once.
-        output = roll_forward(lambda x: self(x).prediction, batch, n, self.output_chunk_length)
-        at_once = max(DRAWS_AT_ONCE // output.numel(), 1)
-        counts = (min(at_once, samples - done) for done in range(0, samples, at_once))
-        draws = torch.cat([self._draw(output.repeat(count, 1, 1, 1)) for count in counts])
-        return draws.unflatten(0, (samples, -1)), batch.series_schema, batch.pred_time
+        paths = sample_paths(
+            self.forecast,
+            self.output,
+            self.dependence,
+            self._within_reach(batch),
+            samples=self.pred_num_samples,
+            n=self.pred_n,
+            roll_size=self.pred_roll_size,
+            varies=self.pred_mc_dropout,
+            seed=self.pred_seed,
+        )
+        return paths, batch.series_schema, batch.pred_time
 
     def _get_batch_prediction(
         self, n: int, input_batch: TorchInferenceBatch, roll_size: int
     ) -> Tensor:
-        if input_batch.future_covariates is not None:
-            known = self.preparation.hide_unknown(input_batch.future_covariates)
-            input_batch = input_batch.replace(future_covariates=known)
         return roll_forward(
             lambda x: self._produce_predict_output(x).prediction,
-            input_batch,
+            self._within_reach(input_batch),
             n,
             self.output_chunk_length,
             roll_size,
+        )
+
+    def _within_reach(self, batch: TorchInferenceBatch) -> TorchInferenceBatch:
+        if batch.future_covariates is None:
+            return batch
+        return batch.replace(
+            future_covariates=self.preparation.hide_unknown(batch.future_covariates)
         )
 
     def _produce_predict_output(self, x: PLModuleInput) -> PLModuleOutput:
         output = self(x).prediction
         if self.predict_likelihood_parameters:
             return PLModuleOutput(self.likelihood.predict_likelihood_parameters(output))
-        if (self.pred_num_samples or 1) > 1:
-            return PLModuleOutput(self._draw(output))
         return PLModuleOutput(point_forecast(self.likelihood, output))
 
-    def _draw(self, output: Tensor) -> Tensor:
-        if isinstance(self.output, QuantileOutput):
-            return self.output.sample(output)
-        return self.likelihood.sample(output) if self.likelihood else output[..., 0]
+
+def _mean(values: list[Tensor]) -> Tensor:
+    return values[0] if len(values) == 1 else torch.stack(values).mean(dim=0)

@@ -1,20 +1,23 @@
 """Running `predict` without a Lightning Trainer, whose set-up costs more than a forecast."""
 
-from collections.abc import Iterator
+import copy
+import threading
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from tqdm.auto import tqdm
 
 from darts_ext.adapters.data.inference_set import InferenceWindows
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.train.plan import trainer_settings
+from darts_ext.base.train.trainer import trainer_settings
 
-if TYPE_CHECKING:
-    from darts_ext.base.model import BaseModel
-
+# Held for what threads would share: torch's random numbers, a Trainer, a module's mode and device.
+SHARED_STATE = threading.RLock()
+DRAWN_VALUES = 2**22  # in one batch
 PREDICT_ROWS = 256
 _PREDICT_HOOKS = [name for name in vars(pl.Callback) if name.startswith("on_predict")]
 
@@ -28,7 +31,7 @@ class Predictor:
     def predict(self, model: ForecastModule, datamodule: Any) -> list[Any]:
         """Return the result of the module's `predict_step` for each batch."""
         results: list[Any] = []
-        with _ready(model, self.device), torch.inference_mode():
+        with torch.inference_mode():
             for batch in self._batches(datamodule):
                 batch = model.transfer_batch_to_device(batch, self.device, 0)
                 values, *labels = model.predict_step(batch, len(results))
@@ -48,37 +51,41 @@ class Predictor:
 
 
 @contextmanager
-def _ready(module: ForecastModule, device: torch.device) -> Iterator[None]:
-    """Set a module up to forecast. Each switch visits every layer, so none is made in vain."""
-    was_training, home = module.training, module.device
-    if was_training:
-        module.eval()
-    if home.type != device.type:
-        module.to(device)
-    if module.pred_mc_dropout:
-        module.set_mc_dropout(True)
-    try:
-        yield
-    finally:
-        if module.pred_mc_dropout:
-            module.set_mc_dropout(False)
-        if home.type != device.type:
-            module.to(home)
-        if was_training:
-            module.train()
+def forecasting(
+    model: TorchForecastingModel, trainer: pl.Trainer | None, verbose: bool | None, mc_dropout: bool
+) -> Iterator[tuple[TorchForecastingModel, Any]]:
+    """Yield a twin of a model for one call, and what runs its forecast.
+
+    Darts keeps a call's settings on the module, so each call gets a shallow copy of it. A real
+    Trainer is used only if the user gave one, or a callback needs it.
+    """
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model))
+    module, settings = model.model, trainer_settings(model.trainer_params, verbose)
+    if trainer is None or trainer.world_size > 1:
+        trainer = None
+        if any(map(_watches_forecasts, settings["callbacks"])):
+            trainer = model._init_trainer(
+                settings | {"strategy": "auto", "devices": 1, "num_nodes": 1}
+            )
+    if trainer is not None or module is None:
+        with SHARED_STATE:
+            twin.model = module and copy.deepcopy(module)
+            yield twin, trainer
+        return
+    device = _device(settings)
+    if module.training or mc_dropout:
+        twin.model = copy.deepcopy(module).eval().to(device)
+        twin.model.set_mc_dropout(mc_dropout)
+    else:
+        if module.device.type != device.type:
+            with SHARED_STATE:
+                module.to(device)  # It stays there for the next call.
+        twin.model = copy.copy(module)
+    yield twin, Predictor(device, settings["enable_progress_bar"])
 
 
-def runner_for(model: "BaseModel", trainer: pl.Trainer | None, verbose: bool | None) -> Any:
-    """Return what runs a forecast: a real Trainer only if the user's one or a callback needs it."""
-    if trainer is not None and trainer.world_size == 1:
-        return trainer
-    settings = trainer_settings(model, verbose)
-    if any(map(_watches_forecasts, settings["callbacks"])):
-        return model._init_trainer(settings | {"strategy": "auto", "devices": 1, "num_nodes": 1})
-    return Predictor(_device(settings), settings["enable_progress_bar"])
-
-
-def _device(settings: dict[str, Any]) -> torch.device:
+def _device(settings: Mapping[str, Any]) -> torch.device:
     """Return the one GPU that the user named, else this rank's own, else the CPU."""
     if not (settings["accelerator"] in ("gpu", "cuda") and torch.cuda.is_available()):
         return torch.device("cpu")

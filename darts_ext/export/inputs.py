@@ -8,6 +8,7 @@ from darts.utils.onnx.inference import OnnxModelSpec
 from darts.utils.ts_utils import series2seq
 from onnxruntime import InferenceSession
 
+from darts_ext.adapters.data.calendar import Calendar
 from darts_ext.adapters.data.windows import Windows, WindowShape
 from darts_ext.export.metadata import Metadata
 
@@ -29,8 +30,8 @@ def onnx_inputs(
     session
         A file from `to_onnx`, loaded by ONNX Runtime.
     series, past_covariates, future_covariates
-        As for `predict`. Columns from `add_encoders` must be in them already:
-        `model.generate_predict_encodings` adds those.
+        As for `predict`. The calendar is added here. Columns from `add_encoders` must be in them
+        already: `model.generate_predict_encodings` adds those.
     origins
         For each series, the positions of the first steps after the input windows. By default one
         forecast from each series' end.
@@ -42,14 +43,19 @@ def onnx_inputs(
     """
     metadata, spec = Metadata.read(session), OnnxModelSpec.from_session(session)
     many = series2seq(series)
+    shape = WindowShape(
+        spec.input_chunk_length, spec.output_chunk_length, spec.output_chunk_shift, 1
+    )
+    future = series2seq(future_covariates)
+    if metadata.schema.calendar:
+        calendar, ahead = Calendar(metadata.schema.calendar), shape.shift + shape.output
+        future = calendar.added(many, future, ahead, metadata.future_reach)
     batch = Windows(
         many,
         series2seq(past_covariates),
-        series2seq(future_covariates),
+        future,
         origins=[[len(one)] for one in many] if origins is None else origins,
-        shape=WindowShape(
-            spec.input_chunk_length, spec.output_chunk_length, spec.output_chunk_shift
-        ),
+        shape=shape,
         schema=metadata.schema,
         future_reach=metadata.future_reach,
     ).batch()

@@ -12,7 +12,7 @@ from darts_ext.adapters.data.schema import Schema
 from darts_ext.base.module import ForecastModule
 
 KEY = "darts_ext"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class Metadata:
     def read(cls, session: InferenceSession) -> Self:
         """Return the entry of a loaded file."""
         fields = json.loads(session.get_modelmeta().custom_metadata_map.get(KEY, "{}"))
-        if fields.get("format_version") != FORMAT_VERSION:
+        if fields.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
-                f"This ONNX file has no darts-ext metadata of format {FORMAT_VERSION}. Export it "
-                "again with `to_onnx`; for Darts' own models, use `darts.utils.onnx`."
+                f"This ONNX file has no darts-ext metadata up to format {FORMAT_VERSION}. Export "
+                "it again with `to_onnx`; for Darts' own models, use `darts.utils.onnx`."
             )
         return cls(**{**fields, "schema": Schema(**fields["schema"])})

@@ -47,7 +47,7 @@ class FusionTransformerModel(BaseModel):
     use_channel_attention
         Whether each scale has squeeze-and-excitation.
     **kwargs
-        The arguments of `darts_ext.base.model.BaseModel`, which include Darts' usual ones.
+        The arguments that all the models share.
 
     Examples
     --------

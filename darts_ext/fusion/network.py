@@ -46,7 +46,7 @@ class FusionNetwork(Network):
         self.kernel_sizes = tuple(kernel_sizes)
         self.gate_entropy_weight = gate_entropy_weight
         # A lone target needs, and is given, half the width that covariates get.
-        width = 2 if layout.past or layout.future else 1
+        width = 2 if layout.has_covariates else 1
         conv_channels = conv_channels or width * CONV_CHANNELS
         self.embed = nn.Linear(layout.step_features, conv_channels)
         self.scales = self.frequencies = None

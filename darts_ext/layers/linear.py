@@ -1,4 +1,4 @@
-"""The linear path from history to horizon, which starts from a ridge regression."""
+"""The linear path from history to horizon, which starts from a closed-form solution."""
 
 import math
 
@@ -21,19 +21,27 @@ def ridge(inputs: Tensor, outputs: Tensor, smallest_penalty: float = 1e-6) -> Te
     grams = torch.stack([(x.T @ x).double() for x, _ in folds])
     moments = torch.stack([(x.T @ y).double() for x, y in folds])
     gram, moment = grams.sum(dim=0), moments.sum(dim=0)
-    penalties = torch.logspace(math.log10(smallest_penalty), 1, 15, dtype=gram.dtype)
+    penalties = torch.logspace(math.log10(smallest_penalty), 3, 15, dtype=gram.dtype)
     penalties *= gram.diagonal().mean().clamp(min=1e-12)
     errors = torch.zeros_like(penalties)
     generator = torch.Generator().manual_seed(0)
+    scored_rows = max(SCORED_ROWS, SCORED_ROWS * 24 // outputs.shape[1])
     for (x, y), own_gram, own_moment in zip(folds, grams, moments, strict=True):
         strengths, axes = torch.linalg.eigh(gram - own_gram)
-        scored = torch.randperm(len(x), generator=generator)[:SCORED_ROWS]
-        rotated, projected = x[scored].double() @ axes, axes.T @ (moment - own_moment)
+        scored = torch.randperm(len(x), generator=generator)[:scored_rows]
+        rotated, projected = (x[scored] @ axes.to(x)).float(), axes.T @ (moment - own_moment)
         for index, penalty in enumerate(penalties):
-            forecast = (rotated / (strengths.clamp(min=0) + penalty)).float() @ projected.float()
-            errors[index] += (forecast - y[scored]).abs().mean()
+            weights = (projected / (strengths.clamp(min=0) + penalty)[:, None]).float()
+            errors[index] += (rotated @ weights - y[scored]).abs().mean()
     identity = torch.eye(len(gram), dtype=gram.dtype)
     return torch.linalg.solve(gram + penalties[errors.argmin()] * identity, moment).to(inputs.dtype)
+
+
+def aged_ridge(history: Tensor, truth: Tensor) -> Tensor:
+    """Return a ridge regression on `(rows, input)` whose penalty on a step grows with its age."""
+    length = history.shape[1]
+    freedom = (torch.arange(length, 0, -1).to(history) / length + YOUNGEST_AGE).rsqrt()
+    return freedom[:, None] * ridge(history * freedom, truth)
 
 
 class LinearPath(nn.Module):
@@ -47,12 +55,6 @@ class LinearPath(nn.Module):
         self.change = nn.Parameter(torch.zeros(input_length, horizon))
         # Adam moves every weight alike, so the noise in a forecast would grow with the input.
         self.step_size = min(FULL_STEP_LENGTH / input_length, 1.0)
-
-    def solve(self, history: Tensor, truth: Tensor) -> None:
-        """Start from a ridge regression whose penalty on a step grows with its age."""
-        length = len(self.start)
-        freedom = (torch.arange(length, 0, -1).to(history) / length + YOUNGEST_AGE).rsqrt()
-        self.start.copy_(freedom[:, None] * ridge(history * freedom, truth))
 
     def forward(self, history: Tensor) -> Tensor:
         """Map `(..., input)` to `(..., horizon)`."""

@@ -17,6 +17,7 @@ class Layout:
     """The sizes that a network is built for.
 
     Each list gives the variable behind each feature of the `NetworkInput` field of that name.
+    `calendar` is how many of the future features are the calendar's.
     """
 
     input_length: int
@@ -28,6 +29,17 @@ class Layout:
     past: list[Variable]
     future: list[Variable]
     static: list[Variable]
+    calendar: int = 0
+
+    def times(self) -> Tensor:
+        """Return each timeline step's place in time: the timeline leaves out what a shift skips."""
+        step = torch.arange(self.input_length + self.horizon)
+        return step + self.shift * (step >= self.input_length)
+
+    @property
+    def has_covariates(self) -> bool:
+        """Whether there are time-varying covariates besides the calendar."""
+        return len(self.past) + len(self.future) > self.calendar
 
     @property
     def step_features(self) -> int:

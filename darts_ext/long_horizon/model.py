@@ -31,7 +31,7 @@ class LongHorizonTransformerModel(BaseModel):
         `"direct"` maps the encoder's output to the horizon. `"decoder"` runs a decoder once over
         the history's last quarter and placeholders for the horizon.
     **kwargs
-        The arguments of `darts_ext.base.model.BaseModel`, which include Darts' usual ones.
+        The arguments that all the models share.
 
     Examples
     --------

@@ -32,7 +32,7 @@ class InterpretableTFTModel(BaseModel):
         The input steps per LSTM step. By default the fewest that give at most 48 LSTM steps.
         With 1, attention points at single steps.
     **kwargs
-        The arguments of `darts_ext.base.model.BaseModel`, which include Darts' usual ones.
+        The arguments that all the models share.
 
     Examples
     --------

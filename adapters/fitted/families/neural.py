@@ -51,7 +51,10 @@ class Neural(Family):
     def shape(self) -> WindowShape:
         model = self.model
         return WindowShape(
-            model.input_chunk_length, model.output_chunk_length, model.output_chunk_shift
+            model.input_chunk_length,
+            model.output_chunk_length,
+            model.output_chunk_shift,
+            model.min_input_chunk_length,
         )
 
     @property

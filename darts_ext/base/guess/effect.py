@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from darts_ext.base.inputs.preparation import Examples, Prepared
+from darts_ext.base.guess.examples import Examples
+from darts_ext.base.inputs.preparation import Prepared
 from darts_ext.layers.linear import ridge
 from darts_ext.layers.network import Layout, fixed_noise
 
@@ -15,12 +16,6 @@ SMALLEST_PENALTY = 1e-4  # Larger weights would magnify each training step of th
 DELAY_CORRELATION = 0.2
 MIN_ROWS = 32  # On fewer, any noise would seem to explain the target.
 RARE_FLAG = 2.0  # standard deviations; a flag that is set on under a fifth of the steps
-
-
-def _times(layout: Layout) -> Tensor:
-    """Return each timeline step's place in time: the timeline leaves out what a shift skips."""
-    step = torch.arange(layout.input_length + layout.horizon)
-    return step + layout.shift * (step >= layout.input_length)
 
 
 class Clock(nn.Module):
@@ -32,7 +27,7 @@ class Clock(nn.Module):
         super().__init__()
         self.length = length = layout.input_length
         self.span = length - length % layout.season  # whole seasons
-        angle = 2 * math.pi * _times(layout) / layout.season
+        angle = 2 * math.pi * layout.times() / layout.season
         self.register_buffer("waves", torch.stack([angle.cos(), angle.sin()]), persistent=False)
 
     def forward(self, history: Tensor) -> Tensor:
@@ -66,7 +61,7 @@ class CovariateEffect(nn.Module):
         self.weight = nn.Parameter(torch.zeros(2, terms))
         self.register_buffer("delays", torch.zeros(count, dtype=torch.int64))  # 0: none
         self.register_buffer("curved", torch.ones(future, 1))
-        self.register_buffer("times", _times(layout), persistent=False)
+        self.register_buffer("times", layout.times(), persistent=False)
 
     def forward(self, inputs: Prepared) -> Tensor:
         """Return `(rows, input + horizon)`, relative to its mean over the input."""
@@ -74,19 +69,21 @@ class CovariateEffect(nn.Module):
         effect = (weight[:, None] @ self._terms(inputs).transpose(1, 2))[:, 0]
         return effect - effect[:, : self.length].mean(dim=1, keepdim=True)
 
-    def adapt(self, examples: Examples) -> float:
+    def adapt(self, examples: Examples, carried: Tensor) -> float:
         """Regress what the history misses of the target on what it misses of each term.
+
+        `carried` is the linear map from history to horizon.
 
         Returns the share of the history's absolute error that this removes.
         """
-        inputs, truth, weight = examples
+        inputs, truth, counts, weight, _ = examples
         if weight.count_nonzero() < MIN_ROWS:
             return 0.0
         # Data says nothing of a curve between a rare flag's two values, so its effect is linear.
         future = inputs.future.flatten(0, 1)
         flag = ((future == future.amin(dim=0)) | (future == future.amax(dim=0))).all(dim=0)
         self.curved[:, 0] = ~(flag & (future.abs().amax(dim=0) > RARE_FLAG))
-        carried = ridge(inputs.history * weight, truth * weight)
+        weight = weight * counts
         missed = (truth - inputs.history @ carried) * weight
         self._find_delays(inputs, missed[:, 0])
         terms = self._terms(inputs).transpose(1, 2)

@@ -1,88 +1,126 @@
-"""A network beside the linear path and the covariates' direct effect."""
+"""The members of a model: each a network beside a linear path, on one shared first guess."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from darts_ext.base.guess.anchor import Anchor
 from darts_ext.base.guess.effect import CovariateEffect
-from darts_ext.base.guess.shrinkage import Shrinkage
-from darts_ext.base.inputs.preparation import Examples, Prepared
+from darts_ext.base.guess.examples import Examples
+from darts_ext.base.guess.leads import Leads
+from darts_ext.base.inputs.preparation import Prepared
+from darts_ext.base.spec import Spec
 from darts_ext.layers.linear import LinearPath
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 
-WORTHWHILE_EFFECT = 1 / 3  # of the error; a weaker one is learnt better by the network
+WORTHWHILE_EFFECT = 0.1  # of the error; a weaker one is learnt better by the network
+SQUASH = 3.0  # spreads, beyond which the network sees values on a log scale
 
 
 class Forecast(NamedTuple):
-    """A normalised forecast in two parts, which the model's output layer adds up."""
+    """One member's normalised forecast in two parts, which the model's head adds up."""
 
     guess: Tensor  # (rows, horizon)
     network: NetworkOutput
-    departure: Tensor  # (rows, horizon): from the ridge regression, where that may be taken back
+    solved: Tensor | None  # the guess before any training, where a forecast may fall back on it
 
 
 class Forecaster(nn.Module):
     """Make a first guess that is linear in the history, then let a network correct it.
 
-    Where the covariates have a strong direct effect, it is taken out of the history before the
-    linear path and added back over the horizon, so that yesterday's weather is not carried into
-    tomorrow's forecast. Without time-varying covariates the regression is a whole forecast by
-    itself, and the result is shrunk towards it.
+    The direct effects of covariates and of leading components are taken out of the history before
+    the linear path, and added back over the horizon, so that yesterday's weather is not carried
+    into tomorrow's forecast.
+
+    Attributes
+    ----------
+    share
+        How much is kept of what training changed. With covariates that is all of it, since
+        shrinking would also shrink a true but rare effect.
     """
 
-    def __init__(self, network: Network, layout: Layout, linear_path: bool) -> None:
+    share: Tensor
+
+    def __init__(self, build: Callable[[], Network] | None, layout: Layout, spec: Spec) -> None:
         super().__init__()
-        self.network, self.horizon = network, layout.horizon
-        self.linear = LinearPath(layout.input_length, layout.horizon) if linear_path else None
-        self.has_covariates = bool(layout.past or layout.future)
-        self.effect = CovariateEffect(layout) if self.has_covariates else None
-        self.shrinkage = Shrinkage()
+        self.layout, self.squashes, schema = layout, spec.version > 1, spec.schema
+        self.network = nn.ModuleList([build() for _ in range(spec.members)] if build else [])
+        self.linear = nn.ModuleList(
+            LinearPath(layout.input_length, layout.horizon)
+            for _ in range(spec.members * spec.linear_path)
+        )
+        self.effect = CovariateEffect(layout) if layout.past or layout.future else None
+        self.leads = Leads(layout, len(schema.target)) if len(schema.target) > 1 else None
+        self.may_shrink = spec.linear_path and not layout.has_covariates
+        self.register_buffer("share", torch.ones(()))
 
-    def adapt(self, sample: Examples, batches: Iterable[Examples]) -> None:
-        """Solve the linear path from all `batches`, and the other fixed parts from a sample."""
-        self.network.adapt(sample.inputs.history)
-        if self.effect and not self.effect.adapt(sample) >= WORTHWHILE_EFFECT:
-            self.effect = None
-        if self.linear:
-            histories, truths = [], []
-            for inputs, truth, weight in batches:
-                history, effect = self._without_effect(inputs)
-                histories.append(history * weight)
-                truths.append((truth - effect) * weight)
-            self.linear.solve(torch.cat(histories), torch.cat(truths))
+    def solve_effects(self, sample: Examples) -> Tensor:
+        """Solve the direct effects, drop any that is not worth having, and return a rough guess."""
+        inputs, weight, anchor = sample.inputs, sample.weight, Anchor(self.layout)
 
-    def forward(self, inputs: Prepared, location: int | None, inspect: bool = False) -> Forecast:
-        """Return the first guess and the network's correction of it.
+        def rest() -> tuple[Tensor, Tensor, Tensor]:
+            history, effect = self._without_effects(inputs)
+            truth = sample.truth - effect
+            carried = anchor.solve(history * weight, truth * weight, sample.counts, whole=False)
+            return truth, history, carried.to(history)
 
-        `location` is the output's parameter that is the centre of the forecast, if there is one.
-        """
-        history, guess = self._without_effect(inputs)
-        if self.linear:
-            guess = guess + self.linear(history)
-        values = torch.cat([inputs.history, guess], dim=1)
-        unknown = functional.pad(inputs.gaps, (0, self.horizon), value=1.0)
-        target = torch.stack([values, unknown], dim=-1)
-        network_input = NetworkInput(target, inputs.past, inputs.future, inputs.static)
-        result = self.network(network_input, inspect)
-        result.internals.linear = guess
-        if self.training or self.has_covariates or location is None or not self.linear:
-            return Forecast(guess, result, torch.zeros_like(guess))
-        learnt = guess - history @ self.linear.start
-        departure = learnt + result.prediction[..., location]
-        result.internals.linear = guess + self.shrinkage(learnt)
-        return Forecast(guess + self.shrinkage(departure), result, departure)
+        effect, leads, self.effect, self.leads = self.effect, self.leads, None, None
+        truth, history, carried = rest()
+        if effect and effect.adapt(sample, carried) >= WORTHWHILE_EFFECT:
+            self.effect = effect
+            truth, history, carried = rest()
+        if leads and leads.adapt(sample, truth, history, carried):
+            self.leads = leads
+        return sample.truth - truth + history @ carried
+
+    def solve_linear(self, batches: Iterable[Examples]) -> None:
+        """Solve each member's linear path on the steps that it may learn."""
+        parts = []
+        for inputs, truth, counts, weight, holders in batches if self.linear else ():
+            history, effect = self._without_effects(inputs)
+            parts.append((history * weight, (truth - effect) * weight, counts, holders))
+        anchor = Anchor(self.layout)
+        for member, linear in enumerate(self.linear):
+            if member == 0:
+                history, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
+            own = counts * (holders >> member & 1 == 0)
+            linear.get_buffer("start").copy_(anchor.solve(history, truth, own))
+
+    def forward(
+        self, inputs: Prepared, members: Sequence[int], inspect: bool = False
+    ) -> list[Forecast]:
+        """Return some members' first guesses, and their networks' corrections."""
+        history, effect = self._without_effects(inputs)
+        unknown = functional.pad(inputs.gaps, (0, self.layout.horizon), value=1.0)
+        forecasts = []
+        for member in members:
+            guess, solved = effect, None
+            if self.linear:
+                guess = effect + self.linear[member](history)
+            if self.may_shrink and not self.training:
+                solved = effect + history @ self.linear[member].get_buffer("start")
+            values = torch.cat([inputs.history, guess], dim=1)
+            if self.squashes:
+                values = values / (1 + (values / SQUASH).square()) ** 0.35
+            target = torch.stack([values, unknown], dim=-1)
+            given = NetworkInput(target, inputs.past, inputs.future, inputs.static)
+            forecasts.append(Forecast(guess, self.network[member](given, inspect), solved))
+        return forecasts
 
     def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *args: Any) -> None:
-        if f"{prefix}effect.weight" not in state:
-            self.effect = None
+        for name in ("effect", "leads"):
+            if f"{prefix}{name}.weight" not in state:
+                setattr(self, name, None)
         super()._load_from_state_dict(state, prefix, *args)
 
-    def _without_effect(self, inputs: Prepared) -> tuple[Tensor, Tensor]:
-        """Return the history less the covariates' effect, and their effect over the horizon."""
-        if not self.effect:
-            return inputs.history, inputs.history.new_zeros(inputs.history.shape[0], self.horizon)
-        effect = self.effect(inputs)
-        return inputs.history - effect[:, : -self.horizon], effect[:, -self.horizon :]
+    def _without_effects(self, inputs: Prepared) -> tuple[Tensor, Tensor]:
+        """Return the history less the direct effects, and those effects over the horizon."""
+        history, horizon = inputs.history, self.layout.horizon
+        effects = [part(inputs) for part in (self.effect, self.leads) if part]
+        if not effects:
+            return history, history.new_zeros(history.shape[0], horizon)
+        effect = sum(effects[1:], effects[0])
+        return history - effect[:, :-horizon], effect[:, -horizon:]

@@ -6,9 +6,12 @@ import torch
 from darts.utils.likelihood_models.base import LikelihoodType
 from darts.utils.likelihood_models.torch import TorchLikelihood
 from torch import Tensor, nn
+from torch.distributions import SoftplusTransform
 from torch.nn import functional
 
-from darts_ext.base.inputs.preparation import Frame
+from darts_ext.adapters.likelihoods import LOCATION_SCALE, traits_of
+from darts_ext.base.heads.head import Head
+from darts_ext.base.inputs.frame import Frame
 
 MAX_CONCENTRATION = 1e6  # Beyond it, a Beta's density loses its digits.
 # Any other loss may aim away from the centre on purpose.
@@ -17,8 +20,7 @@ CENTRAL_LOSSES = (nn.L1Loss, nn.MSELoss, nn.HuberLoss, nn.SmoothL1Loss)
 
 def _unsoftplus(positive: Tensor) -> Tensor:
     """Undo the softplus that a Darts likelihood is about to apply."""
-    positive = positive.clamp(min=1e-300)
-    return positive + (-torch.expm1(-positive)).log()
+    return SoftplusTransform().inv(positive.clamp(min=1e-300))
 
 
 def _size(frame: Frame) -> Tensor:
@@ -93,32 +95,25 @@ def _beta(raw: Tensor, other: Tensor, frame: Frame) -> list[Tensor]:
     return [mean * total, rest * total]
 
 
-Rule = Callable[[Tensor, Frame], Tensor]
-
-# How each parameter gets its units. The linear path's guess joins the one that is not a spread or
-# a shape. Likelihoods not listed here see the network's output as it is.
-LOCATION_SCALE: tuple[Rule, ...] = (_location, _spread)
-RULES: dict[LikelihoodType, tuple[Rule, ...]] = {
-    LikelihoodType.Gaussian: LOCATION_SCALE,
-    LikelihoodType.Laplace: LOCATION_SCALE,
-    LikelihoodType.Cauchy: LOCATION_SCALE,
-    LikelihoodType.Gumbel: LOCATION_SCALE,
-    LikelihoodType.Poisson: (_magnitude,),
-    LikelihoodType.NegativeBinomial: (_magnitude, _relative_spread),
-    LikelihoodType.Geometric: (_odds,),
-    LikelihoodType.Exponential: (_rate,),
-    LikelihoodType.HalfNormal: (_magnitude,),
-    LikelihoodType.Weibull: (_magnitude, _shape),
-    LikelihoodType.LogNormal: (_log, _relative_spread),
-    LikelihoodType.Bernoulli: (_logit,),
-    LikelihoodType.ContinuousBernoulli: (_tilt,),
-    LikelihoodType.Dirichlet: (_log,),
+# How a parameter gets its units, by its role in `traits_of`.
+RULES: dict[str, Callable[[Tensor, Frame], Tensor]] = {
+    "location": _location,
+    "spread": _spread,
+    "magnitude": _magnitude,
+    "relative spread": _relative_spread,
+    "odds": _odds,
+    "rate": _rate,
+    "shape": _shape,
+    "log": _log,
+    "logit": _logit,
+    "tilt": _tilt,
+    "plain": _plain,
 }
-# Two positive parameters that both depend on the location.
-JOINT_RULES = {LikelihoodType.Gamma: _gamma, LikelihoodType.Beta: _beta}
+JOINT_RULES = {"gamma": _gamma, "beta": _beta}
+RANKED_DRAWS = 16
 
 
-class PointOutput(nn.Module):
+class PointOutput(Head):
     """One value per step, trained with a torch loss function."""
 
     def __init__(self, criterion: nn.Module) -> None:
@@ -128,48 +123,40 @@ class PointOutput(nn.Module):
         if hasattr(criterion, "reduction"):
             criterion.reduction = "none"  # type: ignore[assignment]
 
-    def forward(self, guess: Tensor, correction: Tensor) -> Tensor:
-        """Return the normalised forecast, `(batch, horizon, components, 1)`."""
-        return guess[..., None] + correction
-
     def loss(
         self, output: Tensor, frame: Frame, truth: Tensor, weight: Tensor, scale: Tensor
     ) -> Tensor:
-        """Return the loss on values divided by `scale`, uncentred as percentage errors need."""
-        forecast = self.to_units(output, frame)[..., 0]
+        # Uncentred, as percentage errors need.
+        forecast = frame.restore(output)[..., 0]
         # A loss that reduces by itself takes no weights, but this way still ignores the gaps.
         forecast = torch.where(weight > 0, forecast, truth)
         return (self.criterion(forecast / scale, truth / scale) * weight).mean()
 
     def to_units(self, output: Tensor, frame: Frame) -> Tensor:
-        """Return the forecast in the user's units."""
-        return _location(output[..., 0].double(), frame)[..., None]
+        return frame.bound(frame.restore(output))
+
+    def sample(self, parameters: Tensor, scores: Tensor) -> Tensor:
+        return parameters[..., 0]
 
 
-class LikelihoodOutput(nn.Module):
+class LikelihoodOutput(Head):
     """The parameters of a Darts likelihood, in the raw form that the likelihood reads."""
 
     def __init__(self, likelihood: TorchLikelihood) -> None:
         super().__init__()
-        self.likelihood = likelihood
-        self.rules = RULES.get(likelihood.type, (_plain,) * likelihood.num_parameters)
-        symmetric = self.rules is LOCATION_SCALE and likelihood.type is not LikelihoodType.Gumbel
+        self.likelihood, self.roles = likelihood, traits_of(likelihood).roles
+        symmetric = self.roles == LOCATION_SCALE and likelihood.type is not LikelihoodType.Gumbel
         self.location = 0 if symmetric else None
-
-    def forward(self, guess: Tensor, correction: Tensor) -> Tensor:
-        """Return normalised parameters, `(batch, horizon, components, parameters)`."""
-        return correction + functional.pad(guess[..., None], (0, correction.shape[-1] - 1))
 
     def loss(
         self, output: Tensor, frame: Frame, truth: Tensor, weight: Tensor, scale: Tensor
     ) -> Tensor:
-        """Return the likelihood's own loss."""
         likelihood = self.likelihood
         has_prior = any(prior is not None for prior in likelihood._prior_params or ())
-        if self.rules is LOCATION_SCALE and not has_prior:
+        if self.roles == LOCATION_SCALE and not has_prior:
             # The same gradients as in the user's units, clear of torch's floor on a variance.
             return likelihood.compute_loss(output.double(), frame.normalise(truth), weight)
-        output = self.to_units(output, frame)
+        output = self.to_units(output, Frame(frame.level, frame.spread))
         if (weight == 0).any():
             # A gap needs a stand-in that the distribution accepts; any draw from it is one.
             if likelihood.type is LikelihoodType.Dirichlet:
@@ -180,8 +167,18 @@ class LikelihoodOutput(nn.Module):
         return likelihood.compute_loss(output, truth, weight)
 
     def to_units(self, output: Tensor, frame: Frame) -> Tensor:
-        """Return the output from which the likelihood reads parameters in the user's units."""
         raw = output.double().unbind(dim=-1)
-        if joint := JOINT_RULES.get(self.likelihood.type):
+        if joint := JOINT_RULES.get(self.roles[0]):
             return _unsoftplus(torch.stack(joint(raw[0], raw[1], frame), dim=-1))
-        return torch.stack([rule(x, frame) for rule, x in zip(self.rules, raw, strict=True)], -1)
+        found = [RULES[role](x, frame)[..., None] for role, x in zip(self.roles, raw, strict=True)]
+        if self.roles == LOCATION_SCALE:
+            found[0] = frame.bound(found[0])
+        return torch.cat(found, dim=-1)
+
+    def sample(self, parameters: Tensor, scores: Tensor) -> Tensor:
+        if self.likelihood.type is LikelihoodType.Dirichlet:  # Its components are one draw.
+            return self.likelihood.sample(parameters)
+        # Few of these distributions have an inverse, but any one of some sorted draws is a draw.
+        draws = torch.stack([self.likelihood.sample(parameters) for _ in range(RANKED_DRAWS)], -1)
+        rank = (torch.special.ndtr(scores) * RANKED_DRAWS).long().clamp(max=RANKED_DRAWS - 1)
+        return draws.sort(dim=-1).values.gather(-1, rank[..., None])[..., 0]

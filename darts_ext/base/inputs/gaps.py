@@ -1,10 +1,18 @@
 """Filling gaps from the window itself, so that nothing from the origin on is seen."""
 
+from itertools import product
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-LONGEST_INTERPOLATED = 3
+from darts_ext.base.inputs.median_fill import fill_by_median
+from darts_ext.base.spec import Spec
+
+SEASONAL_SHARES = (0.0, 0.6, 1.0)
+REACHES = (0.0, 1.0, 30.0)  # in lengths of the gap
+TRIAL_VALUES = 2**16
+OUTAGE_SHARE = 0.1  # of the training windows
 
 
 def is_recorded(values: Tensor) -> bool:
@@ -18,60 +26,99 @@ def may_hold(mask: Tensor) -> bool:
     return is_recorded(mask) or bool(mask.any())
 
 
-def fill_gaps(values: Tensor, season: int) -> Tensor:
-    """Fill the NaNs of `(batch, time, columns)`, with finite gradients.
+def with_outages(target: Tensor, longest: int) -> Tensor:
+    """Blank the last steps of some training windows, so that late data is nothing new."""
+    length = target.shape[1]
+    luck, size = torch.rand(2, len(target), 1, 1, device=target.device)
+    steps = (luck < OUTAGE_SHARE) * (min(longest, length // 2) + 1.0) ** size
+    age = torch.arange(length, 0, -1, device=target.device)[:, None]
+    return target.masked_fill(age <= steps.clamp(max=length // 2), torch.nan)
 
-    A gap of up to three steps is interpolated, or at either end of the window takes its one
-    neighbour. A longer gap takes the median of the same phase of the season, and failing that the
-    column's mean. A column without any value becomes 0.
+
+class Filling(nn.Module):
+    """Fill a gap with the window's seasonal shape, at the level of the gap's neighbours.
+
+    Attributes
+    ----------
+    habits
+        `(columns, 2)`: how much of the seasonal shape each column takes, and over how many known
+        values, per step of the gap, the level on either side is averaged.
     """
-    columns = values.transpose(1, 2).flatten(0, 1)
-    if is_recorded(values):
-        columns = _fill(columns, season)
-    else:
-        gappy = columns.isnan().any(dim=1).nonzero()[:, 0]
-        columns = columns.index_copy(0, gappy, _fill(columns[gappy], season))
-    return columns.unflatten(0, (-1, values.shape[2])).transpose(1, 2)
+
+    habits: Tensor
+
+    def __init__(self, columns: int, spec: Spec) -> None:
+        super().__init__()
+        self.season, self.by_median = spec.season_length, spec.version == 1
+        self.register_buffer("habits", torch.zeros(columns, 2))
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Fill `(batch, time, columns)`, with finite gradients. An empty column becomes 0."""
+        rows = values.transpose(1, 2).flatten(0, 1)
+        habits = self.habits.repeat(values.shape[0], 1).to(values.dtype)
+        if is_recorded(values):
+            rows = self._fill(rows, habits)
+        else:
+            gappy = rows.isnan().any(dim=1).nonzero()[:, 0]
+            rows = rows.index_copy(0, gappy, self._fill(rows[gappy], habits[gappy]))
+        return rows.unflatten(0, (-1, values.shape[2])).transpose(1, 2)
+
+    def adapt(self, windows: Tensor) -> None:
+        """Give each column the habits that best restore the ends of some training windows."""
+        count = max(TRIAL_VALUES // windows[0].numel(), 16)
+        rows = windows[:: max(len(windows) // count, 1) | 1].transpose(1, 2).flatten(0, 1)
+        rows = (rows - rows.nanmean(dim=1, keepdim=True)).float()
+        rows = rows / rows.abs().nanmean(dim=1, keepdim=True).clamp(min=1e-30)
+        length = rows.shape[1]
+        gap = torch.arange(len(rows))[:, None] % max(min(self.season, length // 3), 1) + 1
+        blanked = rows.masked_fill(torch.arange(length, 0, -1) <= gap, torch.nan)
+        options = torch.tensor(list(product(SEASONAL_SHARES, REACHES)))
+        errors = [(self._fill(blanked, one[None]) - rows).abs().nansum(dim=1) for one in options]
+        by_column = torch.stack(errors).unflatten(1, (-1, len(self.habits))).sum(dim=1)
+        self.habits.copy_(options[by_column.argmin(dim=0)])
+
+    def _fill(self, rows: Tensor, habits: Tensor) -> Tensor:
+        if self.by_median:
+            return fill_by_median(rows, self.season)
+        known = ~rows.isnan()
+        values, weight = torch.where(known, rows, 0.0), known.to(rows.dtype)
+        shape = habits[:, :1] * _seasonal_shape(values, weight, self.season)
+        level = _bridge((values - shape) * weight, known, habits[:, 1:])
+        return torch.where(known, values, shape + level)
 
 
-def _fill(rows: Tensor, season: int) -> Tensor:
-    known = ~rows.isnan()
-    rows = torch.where(known, rows, 0.0)
-    before, left, has_left = _nearest_before(rows, known)
-    after, right, has_right = (x.flip(1) for x in _nearest_before(rows.flip(1), known.flip(1)))
-    before, after = torch.where(has_left, before, after), torch.where(has_right, after, before)
-    interpolated = before + (after - before) * left / (left + right)
-    short = (left + right <= LONGEST_INTERPOLATED + 1) & (has_left | has_right)
-    filled = torch.where(short, interpolated, _phase_median(rows, known, season))
-    return torch.where(known, rows, filled)
+def _seasonal_shape(values: Tensor, weight: Tensor, season: int) -> Tensor:
+    """Return the mean departure from the trend at each step's point of the season."""
+    length = values.shape[1]
+    if not 1 < season < length:
+        return torch.zeros_like(values)
 
+    def mean(terms: Tensor, weights: Tensor) -> Tensor:
+        return (terms * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1)
 
-def _nearest_before(rows: Tensor, known: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the nearest earlier value, the distance to it or the edge, and whether it exists."""
-    reach, length = LONGEST_INTERPOLATED, rows.shape[1]
-    stops = functional.pad(known.to(rows.dtype), (reach, 0), value=-1.0)  # -1 is the edge
-    padded = functional.pad(rows, (reach, 0))
-    value, found, distance = rows, torch.zeros_like(rows), torch.full_like(rows, reach + 1)
-    for back in range(reach, 0, -1):
-        earlier = slice(reach - back, reach - back + length)
-        stop = stops[:, earlier] != 0
-        value = torch.where(stop, padded[:, earlier], value)
-        found = torch.where(stop, stops[:, earlier], found)
-        distance = torch.where(stop, back, distance)
-    return value, distance, found > 0
-
-
-def _phase_median(rows: Tensor, known: Tensor, season: int) -> Tensor:
-    length = rows.shape[1]
-    mean = rows.sum(dim=1, keepdim=True) / known.sum(dim=1, keepdim=True).clamp(min=1)
-    if season >= length:
-        return mean
-    # Unknown values sort last, so the median lies in the middle of the first `count`.
-    cycles = functional.pad(
-        torch.where(known, rows, torch.inf), (0, -length % season), value=torch.inf
+    rise = mean(values[:, season:] - values[:, :-season], weight[:, season:] * weight[:, :-season])
+    flat = values - rise * torch.arange(length, device=values.device, dtype=values.dtype) / season
+    cycles, counts = (
+        functional.pad(x, (0, -length % season)).unflatten(1, (-1, season))
+        for x in (flat - mean(flat, weight), weight)
     )
-    ordered = cycles.unflatten(1, (-1, season)).sort(dim=1).values
-    count = (ordered < torch.inf).sum(dim=1, keepdim=True)
-    low, high = ordered.gather(1, (count - 1).clamp(min=0) // 2), ordered.gather(1, count // 2)
-    median = torch.where(count > 0, (low + high) / 2, mean[:, None])
-    return median.expand_as(ordered).flatten(1)[:, :length]
+    return mean(cycles, counts).expand_as(cycles).flatten(1)[:, :length]
+
+
+def _bridge(values: Tensor, known: Tensor, reach: Tensor) -> Tensor:
+    """Return a line across each gap, between the means of the known values on either side."""
+    length, counts = values.shape[1], known.long()
+    rank = counts.cumsum(dim=1)  # the known values so far
+    total, slots = rank[:, -1:], rank * counts
+    time = torch.arange(1, length + 1, device=values.device, dtype=values.dtype)
+    # Slot n holds the running sum at the nth known value, and its time. Gaps write 0 to slot 0.
+    room = functional.pad(torch.zeros_like(values), (1, 1))
+    sums, times = (room.scatter(1, slots, x * known) for x in (values.cumsum(dim=1), time))
+    left = time - times.gather(1, rank)
+    right = torch.where(rank < total, times.gather(1, rank + 1), length + 1.0) - time
+    span = (reach * (left + right - 1)).long().clamp(min=1)
+    back, on, here = span.minimum(rank), span.minimum(total - rank), sums.gather(1, rank)
+    before = (here - sums.gather(1, rank - back)) / back.clamp(min=1)
+    after = (sums.gather(1, rank + on) - here) / on.clamp(min=1)
+    share = torch.where(back > 0, (on > 0) * left / (left + right), 1.0)
+    return before + share * (after - before)

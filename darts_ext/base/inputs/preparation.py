@@ -1,35 +1,20 @@
 """From raw windows in the user's units to what a network reads."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from darts.utils.data.torch_datasets.utils import PLModuleInput
 from torch import Tensor, nn
 from torch.nn import functional
 
-from darts_ext.base.inputs.columns import Columns, Statistics
-from darts_ext.base.inputs.gaps import fill_gaps, may_hold
+from darts_ext.base.inputs.columns import Columns
+from darts_ext.base.inputs.frame import Frame, to_rows
+from darts_ext.base.inputs.target import TargetReader
 from darts_ext.base.spec import Spec
-from darts_ext.layers.network import Variable
+from darts_ext.layers.network import Layout, Variable
 
-SPREAD_FLOOR = 0.2  # of a typical error, so that a flat window still has a scale
-FAR_QUIETER = 0.1  # of a typical error; the floor drowns a series that moves less than this
-GAUSSIAN_RATIO = 1.25  # of standard deviation to mean deviation
 COMPONENT_FEATURES = 4
 LEVEL_NOISE = 1.0  # in training, so that an exact level cannot stand in for the date
-
-
-@dataclass
-class Frame:
-    """Where each window lies in the user's units: float64 `(batch, 1, components)`."""
-
-    level: Tensor
-    spread: Tensor
-
-    def normalise(self, values: Tensor) -> Tensor:
-        """Express `(batch, steps, components)` values relative to their window."""
-        return (values - self.level) / self.spread
 
 
 @dataclass
@@ -45,38 +30,17 @@ class Prepared:
     unit: Tensor  # (rows, 1): the training data's spread over the window's, within bounds
 
 
-class Examples(NamedTuple):
-    """Training rows in time order, for what is solved in closed form."""
-
-    inputs: Prepared
-    truth: Tensor  # (rows, horizon), normalised
-    weight: Tensor  # (rows, 1), which also restores each row's scale
-
-
-def to_rows(values: Tensor) -> Tensor:
-    """Map `(batch, steps, components, ...)` to `(batch * components, steps, ...)`."""
-    return values.transpose(1, 2).flatten(0, 1)
-
-
-def from_rows(rows: Tensor, components: int) -> Tensor:
-    """Undo `to_rows`."""
-    return rows.unflatten(0, (-1, components)).transpose(1, 2)
-
-
 class Preparation(nn.Module):
-    """Normalise the target per window and the covariates by training statistics.
-
-    Centring happens in float64, so a large offset costs no precision.
-    """
+    """Normalise the target per window and the covariates by training statistics."""
 
     reach: Tensor
 
-    def __init__(self, spec: Spec, horizon: int, shift: int) -> None:
+    def __init__(self, spec: Spec, length: int, horizon: int, shift: int) -> None:
         super().__init__()
         schema, self.spec = spec.schema, spec
-        self.horizon, self.shift, self.components = horizon, shift, len(schema.target)
-        self.target = Statistics(self.components)
-        self.errors = Statistics(self.components)  # of the seasonal naive error, over the series
+        self.length, self.horizon, self.shift = length, horizon, shift
+        self.components = len(schema.target)
+        self.target = TargetReader(spec, length, horizon)
         self.past = Columns("past_covariate", schema.past, spec)
         self.future = Columns("future_covariate", schema.future, spec)
         self.static = Columns("static_covariate", schema.static, spec)
@@ -86,53 +50,49 @@ class Preparation(nn.Module):
         )
         self.static_features: list[Variable] = [
             *[("derived", "window level")] * 2,
+            *[("derived", "window noise")] * 3 * (spec.version > 1),
             *[("derived", "target component")] * identity,
             *self.static.features,
         ]
         reach = [spec.known_ahead.get(name, torch.iinfo(torch.int32).max) for name in schema.future]
         self.register_buffer("reach", torch.tensor(reach, dtype=torch.int64), persistent=False)
 
-    @property
-    def smallest_error(self) -> Tensor:
-        """The typical error of the quietest training series, per component; never 0."""
-        constant = 1e-9 * self.target.mean.abs().clamp(min=1.0)
-        return torch.where(self.errors.low > 0, self.errors.low, constant)
+    def layout(self, parameters: int) -> Layout:
+        """Return the sizes of what `forward` gives, for a network with so many outputs per step."""
+        names = self.spec.schema.target
+        return Layout(
+            self.length,
+            self.horizon,
+            self.shift,
+            self.spec.season_length,
+            parameters,
+            target=[("target", names[0] if len(names) == 1 else "target")] * 2,
+            past=self.past.features,
+            future=self.future.features,
+            static=self.static_features,
+            calendar=2 * len(self.spec.schema.calendar),
+        )
 
-    def admit(self, error_scales: Tensor) -> None:
-        """Lower `smallest_error` for later training data, `(series, components)`, far below it."""
-        low = error_scales.where(error_scales > 0, torch.inf).amin(dim=0).to(self.errors.low)
-        self.errors.low.copy_(low.where(low < FAR_QUIETER * self.errors.low, self.errors.low))
+    def within_reach(self, steps: int) -> Tensor:
+        """Return which future covariates are known at the forecast steps, `(steps, columns)`."""
+        return self.shift + torch.arange(steps, device=self.reach.device)[:, None] < self.reach
 
     def hide_unknown(self, future: Tensor) -> Tensor:
         """Blank the forecast steps' covariates, `(batch, steps, columns)`, beyond their reach."""
         if not self.spec.known_ahead:
             return future
-        lag = self.shift + torch.arange(future.shape[1], device=future.device)
-        return torch.where(lag[:, None] < self.reach, future, torch.nan)
-
-    def normalise(self, past_target: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Frame]:
-        """Return the filled and normalised history `(rows, input)`, its gaps, and its frame."""
-        target = past_target.double() - self.target.mean
-        gaps = target.isnan()
-        if may_hold(gaps):
-            target = fill_gaps(target, self.spec.season_length)
-        mean = target.mean(dim=1, keepdim=True)
-        # A smooth mean deviation, which a spike inflates less than a standard deviation.
-        deviation = (target - mean).square() + (SPREAD_FLOOR * self.smallest_error).square()
-        spread = GAUSSIAN_RATIO * deviation.sqrt().mean(dim=1, keepdim=True)
-        level = target[:, -1:] if self.spec.difference else mean
-        history = to_rows(((target - level) / spread).to(dtype))
-        return history, to_rows(gaps).to(dtype), Frame(level + self.target.mean, spread)
+        return torch.where(self.within_reach(future.shape[1]), future, torch.nan)
 
     def forward(self, x: PLModuleInput, dtype: torch.dtype) -> Prepared:
         """Return the features of a batch in the network's dtype."""
-        history, gaps, frame = self.normalise(x.past_target, dtype)
-        unit = torch.maximum(self.target.std, self.smallest_error)
-        level, spread = (frame.level - self.target.mean) / unit, (frame.spread / unit).log()
-        standing = _soften(to_rows(torch.cat([level, spread], dim=1)).float()).to(dtype)
+        target = self.target(x.past_target)
+        history, gaps = to_rows(target.values.to(dtype)), to_rows(target.gaps).to(dtype)
+        standing = _soften(to_rows(target.standing).float()).to(dtype)
         static = [
             standing + LEVEL_NOISE * torch.randn_like(standing) if self.training else standing
         ]
+        if self.spec.version > 1:
+            static.append(_noise(history, 1 - gaps, self.spec.season_length))
         if self.identity is not None:
             static.append(self.identity.repeat(x.past_target.shape[0], 1).to(dtype))
         if x.static_covariates is not None:
@@ -148,7 +108,7 @@ class Preparation(nn.Module):
         if x.future_covariates is not None:
             future = self._per_row(self._future(x, dtype))
         unit = (-standing[:, 1:]).exp()
-        return Prepared(frame, history, gaps, past, future, torch.cat(static, 1), unit)
+        return Prepared(target.frame, history, gaps, past, future, torch.cat(static, 1), unit)
 
     def _future(self, x: PLModuleInput, dtype: torch.dtype) -> Tensor:
         # Steps skipped by a shift are held open as a gap, to keep the season's phase.
@@ -168,3 +128,14 @@ class Preparation(nn.Module):
 def _soften(values: Tensor) -> Tensor:
     """Keep a level far outside the training range from swamping the other features."""
     return 2 * (values / 2).tanh()
+
+
+def _noise(history: Tensor, known: Tensor, season: int) -> Tensor:
+    """Return how much a window changes over a step and over a season, and how little is known."""
+    found = []
+    for lag in (1, season):
+        lag = lag if lag < history.shape[1] else 0
+        pairs = known[:, lag:] * known[:, : -lag or None]
+        change = ((history[:, lag:] - history[:, : -lag or None]).square() + 1e-3).sqrt()
+        found.append((((change * pairs).sum(dim=1) + 0.5) / (pairs.sum(dim=1) + 0.5)).log() + 0.5)
+    return torch.stack([*found, 3 / (known.sum(dim=1) + 1).sqrt()], dim=1)

@@ -4,7 +4,7 @@ import inspect
 import json
 from dataclasses import is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,11 @@ from darts.utils.serialization.base import is_allowed_global
 from darts.utils.serialization.registry import _get_user_safe_globals, _resolve_allowed_global
 from torch import nn
 
+from darts_ext.base.spec import VERSION
 from darts_ext.base.storage import snapshot
+from darts_ext.base.storage.migration import check_version
 from darts_ext.base.storage.snapshot import DamagedFileError
 from darts_ext.support.files import atomic_write
-
-if TYPE_CHECKING:
-    from darts_ext.base.storage.saving import SavableModel
 
 CONFIG = "config.json"
 # These belong to one run on one machine. Read from a file, some could also delete a folder.
@@ -29,17 +28,17 @@ RUN_SETTINGS = {
 }
 
 
-def write(model: "SavableModel", folder: Path) -> None:
+def write(model: TorchForecastingModel, folder: Path) -> None:
     """Save a fitted model. The weights get a new name, so replacing the config is the commit."""
     if not model.model_created:
         raise ValueError(f"This {type(model).__name__} has no weights yet. Call `fit` first.")
     weights, notes = snapshot.take(model.model)
     arguments = {k: v for k, v in model.model_params.items() if k not in RUN_SETTINGS}
     config = {
-        "format": snapshot.FORMAT_VERSION,
+        "format": VERSION,
         "class": _name_of("the model", type(model)),
         "arguments": {name: _encode(name, value) for name, value in arguments.items()},
-        "spec": model._spec,
+        "spec": model.model.spec.to_dict(),
         "shapes": model.train_sample.sample_shapes(),
         "encoded_columns": [list(names) for names in model.encoders.components],
         "weights": f"weights-{notes['sha256'][:12]}.safetensors",
@@ -67,20 +66,20 @@ def _check_replaceable(path: Path) -> None:
         raise FileExistsError(f"{path} is not that of a saved model. Save to a folder of its own.")
 
 
-def read(folder: Path) -> "SavableModel":
+def read(folder: Path) -> TorchForecastingModel:
     """Undo `write`. Only what Darts' safe loading allows is ever built."""
     try:
         config = json.loads((folder / CONFIG).read_text(encoding="utf-8"))
-        snapshot.check_version(config["format"])
+        check_version(config["format"])
         arguments = {k: _decode(v) for k, v in config["arguments"].items() if k not in RUN_SETTINGS}
         model_class = _resolve(config["class"])
         if not issubclass(model_class, TorchForecastingModel):
             raise TypeError(f"{config['class']} is not a model")
         model = model_class(**arguments)
-        model._spec = config["spec"]
-        model._take_shapes(config["shapes"])
+        model._take_spec(config["spec"], config["shapes"])
         _restore_encoders(model, *config["encoded_columns"])
-        model._restore((folder / Path(config["weights"]).name).read_bytes(), config["notes"])
+        weights = (folder / Path(config["weights"]).name).read_bytes()
+        model._restore(weights, config["notes"], config["format"])
     except (json.JSONDecodeError, UnicodeError, FileNotFoundError) as error:
         raise DamagedFileError(folder, error) from error
     except (AttributeError, KeyError, RuntimeError, TypeError) as error:
@@ -88,7 +87,7 @@ def read(folder: Path) -> "SavableModel":
     return model
 
 
-def _restore_encoders(model: "SavableModel", past: list[str], future: list[str]) -> None:
+def _restore_encoders(model: TorchForecastingModel, past: list[str], future: list[str]) -> None:
     # Without a transformer, the names of their columns are all that encoders learn.
     model.encoders = encoders = model.initialize_encoders()
     encoders._past_components, encoders._future_components = pd.Index(past), pd.Index(future)

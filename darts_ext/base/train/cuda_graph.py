@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import pytorch_lightning as pl
 import torch
@@ -12,14 +13,12 @@ from pytorch_lightning import callbacks
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 
-from darts_ext.base.heads.quantiles import QuantileOutput
 from darts_ext.base.train.averaging import BestAverage
-
-if TYPE_CHECKING:
-    from darts_ext.base.module import ForecastModule
 
 DEVICE_TYPE = "cuda"
 WARM_UP_STEPS = 3
+TOLERANCE = 1e-3  # of the gradient's norm; a GPU adds numbers up in no fixed order
+SAFE_CAPTURE = "2.13"  # In an older torch, a failed capture can break the random generator.
 # Any other callback might freeze or hook a layer, which a recorded step would not notice.
 _ONLOOKERS = (
     BestAverage,
@@ -49,43 +48,63 @@ def record(step: Callable[[], None]) -> Callable[[], None] | None:
     return graph.replay
 
 
-def is_replayable(trainer: pl.Trainer, module: "ForecastModule") -> bool:
-    """Return whether every training step is the same arithmetic, with no look at its values."""
+def is_replayable(trainer: pl.Trainer, module: pl.LightningModule) -> bool:
+    """Return whether a Trainer's every step is the same arithmetic, if the module's loss is."""
     others = trainer.callbacks  # type: ignore[attr-defined]
     return (
         module.device.type == DEVICE_TYPE
-        and module.forecaster.network.replayable
-        and isinstance(module.output, QuantileOutput)
-        and not (module.guide or len(module.train_metrics) or trainer._detect_anomaly)
+        and torch.__version__ >= SAFE_CAPTURE
+        and not trainer._detect_anomaly
         and isinstance(trainer.strategy, SingleDeviceStrategy)
         and trainer.accumulate_grad_batches == 1
         and trainer.precision == "32-true"
-        and module.optimizer_cls in (torch.optim.AdamW, torch.optim.Adam, torch.optim.SGD)
+        and type(trainer.optimizers[0]) in (torch.optim.AdamW, torch.optim.Adam, torch.optim.SGD)
         and all(isinstance(callback, _ONLOOKERS) for callback in others)
     )
 
 
 class Replay:
-    """The forward and backward pass of one batch, recorded once and replayed on later batches."""
+    """The forward and backward pass of one batch, recorded once and replayed on later batches.
 
-    def __init__(self, module: "ForecastModule", batch: TorchTrainingBatch) -> None:
+    `losses` returns a batch's loss, and that plus any penalty. The recording is used only if its
+    first replay gives the gradients of an ordinary step.
+    """
+
+    def __init__(
+        self,
+        module: pl.LightningModule,
+        losses: Callable[[TorchTrainingBatch], tuple[Tensor, Tensor]],
+        batch: TorchTrainingBatch,
+    ) -> None:
         self.weights = list(module.parameters())
         self.inputs = {name: x.to(module.device, copy=True) for name, x in _tensors(batch).items()}
         held = replace(batch, **self.inputs)
 
         def step() -> None:
             module.zero_grad()
-            loss, penalty = module.losses(held)
-            (total := loss + penalty).backward()
-            self.losses = torch.stack([loss, total - loss]).detach()
+            loss, total = losses(held)
+            total.backward()
+            self.losses = torch.stack([loss, total]).detach()
+
+        def gradients_after(run: Callable[[], None]) -> Tensor:
+            with same_random_numbers():
+                run()
+            return torch.cat([w.grad.flatten() for w in self.weights if w.grad is not None])
 
         # Recording must not use up random numbers, or the result would depend on it.
-        with torch.random.fork_rng([module.device] if module.on_gpu else []):
+        same_random_numbers = partial(torch.random.fork_rng, [module.device] * module.on_gpu)
+        expected = gradients_after(step)
+        with same_random_numbers():
             self.launch = record(step)
         self.gradients = [weight.grad for weight in self.weights]
+        if self.launch and not (gradients_after(self.launch) - expected).norm() <= (
+            TOLERANCE * expected.norm()
+        ):
+            warnings.warn("Training goes on without a CUDA graph: its step differs.", stacklevel=2)
+            self.launch = None
 
     def run(self, batch: TorchTrainingBatch) -> tuple[Tensor, ...] | None:
-        """Return a batch's loss and penalty, or None if it is not shaped like the recorded one."""
+        """Return a batch's two losses, or None if it is not shaped like the recorded one."""
         given = _tensors(batch)
         if self.launch is None or _form(given) != _form(self.inputs):
             return None

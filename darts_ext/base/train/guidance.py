@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -16,14 +16,9 @@ from darts.utils.data import TorchTrainingDataset
 from darts.utils.data.torch_datasets.utils import PLModuleInput, TorchTrainingBatch
 from torch import Tensor
 
-from darts_ext.adapters.data.training_set import collate
-from darts_ext.adapters.likelihoods import point_forecast
-from darts_ext.base.guess.forecaster import Forecast
-from darts_ext.base.heads.parametric import LikelihoodOutput
-from darts_ext.base.inputs.preparation import Frame
-
-if TYPE_CHECKING:
-    from darts_ext.base.module import ForecastModule
+from darts_ext.adapters.data.schema import Schema
+from darts_ext.adapters.data.training_set import TrainingWindows, collate
+from darts_ext.adapters.data.windows import WindowShape
 
 Spurious = str | Iterable[str] | Mapping[str, int | Iterable[int] | None]
 Marks = dict[str, list[int] | None]
@@ -56,6 +51,9 @@ def read_marks(spurious: Spurious | None, weight: float) -> Marks:
 class Guide:
     """Swap the marked inputs for those of other windows, and charge for the change in forecast.
 
+    The loss is taken on the swapped inputs, so neither it nor early stopping ever rewards the
+    shortcut, and a small penalty is enough. A large one would slow down all other learning.
+
     Attributes
     ----------
     masks
@@ -72,13 +70,19 @@ class Guide:
 
     @classmethod
     def of(
-        cls, marks: Marks, weight: float, module: "ForecastModule", dataset: TorchTrainingDataset
+        cls,
+        marks: Marks,
+        weight: float,
+        schema: Schema,
+        shape: WindowShape,
+        dataset: TorchTrainingDataset,
     ) -> Self | None:
         """Return the guide for a `fit` on `dataset`, or None if nothing is marked."""
         if not marks:
             return None
+        dataset = dataset.whole() if isinstance(dataset, TrainingWindows) else dataset
         chosen = np.random.default_rng(0).choice(len(dataset), min(DONORS, len(dataset)), False)
-        return cls(_masks(marks, module), collate([dataset[int(i)] for i in chosen]), weight)
+        return cls(_masks(marks, schema, shape), collate([dataset[int(i)] for i in chosen]), weight)
 
     def swap(self, batch: Batch) -> Batch:
         """Return a batch whose marked inputs come from other windows."""
@@ -92,35 +96,6 @@ class Guide:
             swapped[field] = torch.where(mask, other, own)
         return replace(batch, **swapped)
 
-    def run(
-        self, module: "ForecastModule", inputs: PLModuleInput, batch: TorchTrainingBatch
-    ) -> tuple[Tensor, Frame, Forecast]:
-        """Stand in for the module's forward pass, and return that on the swapped inputs.
-
-        So neither the loss nor early stopping ever rewards the shortcut, and a small penalty is
-        enough. A large one would slow down the learning of everything else.
-        """
-        if not module.training:
-            return module._run(self.swap(inputs))
-        device = inputs.past_target.device
-        # Both passes drop the same units, so that only the swap tells them apart.
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            real, real_frame, _ = module._run(inputs)
-        output, frame, result = module._run(self.swap(inputs))
-        _, _, scale = module.weigh(batch, frame)
-        change = _measure(module, real, real_frame, scale) - _measure(module, output, frame, scale)
-        result.network.penalty += self.weight * change.abs().sum(dim=-1).mean()
-        return output, frame, result
-
-
-def _measure(module: "ForecastModule", output: Tensor, frame: Frame, scale: Tensor) -> Tensor:
-    """Return every parameter of a forecast without a unit: in typical errors, as the loss is."""
-    in_units = module.output.to_units(output, frame)
-    if not isinstance(module.output, LikelihoodOutput):
-        return in_units / scale[..., None]
-    point = point_forecast(module.likelihood, in_units) / scale
-    return torch.cat([point[..., None], output[..., 1:]], dim=-1)
-
 
 def _rescale(donor: Tensor, own: Tensor, marked: Tensor) -> Tensor:
     """Give a donor's target the level and spread of the unmarked steps that it will stand among."""
@@ -133,9 +108,8 @@ def _rescale(donor: Tensor, own: Tensor, marked: Tensor) -> Tensor:
     return level + donor * torch.where(donor_spread > 0, spread / donor_spread, 0.0)
 
 
-def _masks(marks: Marks, module: "ForecastModule") -> dict[str, Tensor]:
-    schema, history = module.spec.schema, np.arange(-module.input_chunk_length, 0)
-    ahead = module.output_chunk_shift + np.arange(module.output_chunk_length)
+def _masks(marks: Marks, schema: Schema, shape: WindowShape) -> dict[str, Tensor]:
+    history, ahead = np.arange(-shape.input, 0), shape.shift + np.arange(shape.output)
     fields = {
         "past_target": (schema.target, history),
         "past_covariates": (schema.past, history),

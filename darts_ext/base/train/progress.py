@@ -3,8 +3,9 @@
 import logging
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import wraps
 from typing import Any
 
 import pytorch_lightning as pl
@@ -37,6 +38,23 @@ def quiet_lightning() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
+
+
+def guarded(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a training method quiet, and undo it if it fails before a step is worth keeping."""
+
+    @wraps(method)
+    def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            with nullcontext() if self.model_params.get("show_warnings") else quiet_lightning():
+                return method(self, *args, **kwargs)
+        except BaseException:
+            if self.trainer is before["trainer"]:
+                self.__dict__ = before
+            raise
+
+    return run
 
 
 class Progress(pl.callbacks.ProgressBar):

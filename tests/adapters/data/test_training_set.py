@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from darts.utils.data import SequentialTorchInferenceDataset, SequentialTorchTra
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from darts_ext.adapters.data.folds import Folds
 from darts_ext.adapters.data.inference_set import InferenceWindows
 from darts_ext.adapters.data.training_set import TrainingWindows, collate, training_origins
 from darts_ext.adapters.data.windows import Windows, WindowShape
@@ -39,19 +40,21 @@ def assert_same(ours, theirs):
 
 
 def training(series, shape, weights=None, **covariates):
-    origins = training_origins(series, shape, 1, None)
-    return TrainingWindows(Windows(series, **covariates, origins=origins, shape=shape), weights, 1)
+    shape, origins = replace(shape, least=1), training_origins(series, shape, 1, None)
+    windows = Windows(series, **covariates, origins=origins, shape=shape, training=True)
+    return TrainingWindows(windows, weights, 1)
 
 
 @settings(max_examples=25)
 @given(shapes, st.integers(1, 4), st.none() | st.integers(1, 5), st.booleans())
-def test_training_batches_equal_darts_own(shape, stride, limit, dated):
+def test_whole_training_windows_equal_darts_own(shape, stride, limit, dated):
     data, weights = panel(dated), [noise(1, 50, 2, dated)] * 2
     theirs = SequentialTorchTrainingDataset(
         *data, **lengths(shape), stride=stride, max_samples_per_ts=limit, sample_weight=weights
     )
     origins = training_origins(data[0], shape, stride, limit)
-    ours = TrainingWindows(Windows(*data, origins=origins, shape=shape), weights, 1)
+    windows = Windows(*data, origins=origins, shape=replace(shape, least=1), training=True)
+    ours = TrainingWindows(windows, weights, 1).whole()
     assert len(ours) == len(theirs)
     latest_first = np.arange(len(ours)).reshape(2, -1)[:, ::-1].ravel().tolist()
     assert_same(ours.__getitems__(latest_first), collate([theirs[i] for i in range(len(ours))]))
@@ -85,7 +88,7 @@ def test_a_forecast_series_holds_nothing_of_its_input_but_the_labels():
 def test_shared_covariates_are_held_once():
     series = [noise(0, 30, static=None) + index for index in range(5)]
     dataset = training(series, WindowShape(4, 2), future_covariates=[noise(0, 40)] * 5)
-    assert len(dataset.windows.future.values) == 30
+    assert len(dataset.windows.future.values) == 3 + 30 + 1
 
 
 def test_the_target_as_its_own_past_covariate_must_still_cover_the_span():
@@ -99,20 +102,44 @@ def test_windows_without_input_target_or_weight_are_left_out():
     values[5:9], weights[14:17] = np.nan, 0
     series, weights = ([TimeSeries.from_values(x)] for x in (values, weights))
     dataset = training(series, WindowShape(3, 2), weights)
-    assert dataset.windows.origin[dataset.rows].tolist() == [3, 4, 10, 11, 12, 13, 16, 17, 18]
+    assert dataset.windows.origin[dataset.rows].tolist() == [
+        1,
+        2,
+        3,
+        4,
+        10,
+        11,
+        12,
+        13,
+        16,
+        17,
+        18,
+        19,
+    ]
 
 
-def test_no_training_window_reaches_into_the_held_out_tail():
-    series = [TimeSeries.from_values(np.arange(1500.0))]
-    train, held_out = training(series, WindowShape(10, 5, 2)).split_tail()
-    trained, validated = (part.__getitems__(slice(None)) for part in (train, held_out))
-    assert trained.future_target.max() + 1 == validated.future_target.min() == 1350
-    assert train.steps("target")[0].max() == 1349
+@given(st.integers(30, 900), st.integers(1, 20), st.integers(1, 4))
+def test_each_step_is_held_out_by_at_most_one_member_and_scored_only_by_it(steps, horizon, members):
+    series = [TimeSeries.from_values(np.arange(float(steps)))]
+    dataset = training(series, WindowShape(5, horizon))
+    parts = dataset.holding_out(Folds.of(steps - 1, steps, horizon, members))
+    train, held = (part.__getitems__(slice(None)) for part in parts)
+    owner = train.holders[:, 0, 0].numpy()  # of steps 1 and on
+    assert set(owner) == {0, *(1 << np.arange(members))}
+    assert owner[-1] == 0
+    for batch in (train, held):
+        scored = (batch.holders != 0) & ~batch.future_target.isnan()
+        assert (
+            owner[batch.future_target[scored].long() - 1] == batch.holders[scored].numpy()
+        ).all()
+    assert ((held.holders == held.holders[:, :1]) | (held.holders == 0)).all()
 
 
-def test_a_short_series_is_not_split():
-    dataset = training([noise(0, 144)], WindowShape(24, 12))
-    assert dataset.split_tail() == (dataset, None)
+def test_nothing_before_a_series_or_after_it_is_read():
+    dataset = training([noise(5, 10)], WindowShape(4, 3), future_covariates=[noise(0, 30)])
+    first, last = dataset[0], dataset[len(dataset) - 1]
+    assert np.isnan(first.historic_future_covariates).ravel().tolist() == [True] * 3 + [False]
+    assert np.isnan(last.future_covariates).ravel().tolist() == [False, True, True]
 
 
 def test_thinning_reaches_every_phase_and_keeps_the_error_scale():
@@ -120,7 +147,7 @@ def test_thinning_reaches_every_phase_and_keeps_the_error_scale():
     thin = dataset.thinned(200)
     assert len(thin) == 200
     assert len(set(thin.rows % 24)) == 24
-    assert thin.error_scales.equal(dataset.error_scales)
+    assert thin.scales.equal(dataset.scales)
 
 
 def test_a_smooth_series_does_not_outweigh_the_others_in_the_loss():
@@ -128,11 +155,11 @@ def test_a_smooth_series_does_not_outweigh_the_others_in_the_loss():
     smooth = np.sin(np.arange(600) / 4)
     values = np.column_stack([rough * [1, 1000], smooth, np.full(600, 0.1)])
     dataset = training([TimeSeries.from_values(values)], WindowShape(4, 2))
-    loss, error = dataset.loss_scales[0].numpy(), dataset.error_scales[0].numpy()
+    error, loss = dataset.scales[0].numpy()
     np.testing.assert_array_equal(loss[[0, 1, 3]], error[[0, 1, 3]])
     assert 2 < loss[2] / error[2] <= 4
     alone = training([TimeSeries.from_values(smooth)], WindowShape(4, 2))
-    np.testing.assert_allclose(alone.loss_scales, alone.error_scales)
+    np.testing.assert_allclose(*alone.scales[0])
 
 
 def test_bad_sample_weights_are_refused():

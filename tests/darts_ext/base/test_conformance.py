@@ -144,7 +144,9 @@ def test_a_second_fit_trains_on_and_keeps_the_scaling(fitted, inputs):
     model = copy.deepcopy(fitted).fit(**inputs | {"series": inputs["series"] + 1})
     before, after = weights_of(fitted), weights_of(model)
     assert 0 < max((after[name] - before[name]).abs().max() for name in before) < 0.05
-    assert model.model.preparation.target.mean.equal(fitted.model.preparation.target.mean)
+    assert model.model.preparation.target.statistics.mean.equal(
+        fitted.model.preparation.target.statistics.mean
+    )
 
 
 def test_fine_tuning_changes_only_the_unfrozen_layers(fitted, tiny, inputs, tmp_path):
@@ -183,7 +185,9 @@ def test_sample_weights_decide_what_is_learnt(model_class, tiny, wave):
     both = [base.with_values(base.values() + sign * jump) for sign in (5, -5)] * 4
     ones = base.with_values(np.ones((16, 1)))
     up, down = (
-        tiny(model_class).fit(both, sample_weight=[ones * a, ones * b] * 4).predict(4, base[:12])
+        tiny(model_class)
+        .fit(both, sample_weight=[ones * a, ones * b] * 4, max_samples_per_ts=1)
+        .predict(4, base[:12])
         for a, b in ((1, 0.01), (0.01, 1))
     )
     assert (up.values() > down.values() + 2).all()

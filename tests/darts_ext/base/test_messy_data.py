@@ -107,19 +107,21 @@ def test_zeros_stay_near_zero_beside_a_spike_or_rare_counts(model_class, tiny):
 @pytest.mark.parametrize("step", [90, -1])
 def test_one_spike_in_training_does_not_spoil_other_forecasts(tiny, wave, edited, step):
     series = wave(length=200)
-    with pytest.warns(UserWarning, match=r"Series 0: column 'y' is 1e\+06 at 2024-01-.* as gaps"):
+    with pytest.warns(
+        UserWarning, match=r"Series 0: column 'y' is 1e\+06 at 2024-01-.* as missing"
+    ):
         model = tiny().fit(edited(series, step, 1e6))
     assert mae(wave(length=204, noise=0), model.predict(4, series)) < 0.2
 
 
-def test_a_far_smaller_series_is_pointed_out_and_can_be_fine_tuned_on(tiny, wave):
-    model = tiny().fit(wave() * 1e4)
-    with pytest.warns(UserWarning, match="column 'y' is on a far smaller scale"):
-        model.predict(4, wave())
-    model.fit(wave())
+@pytest.mark.parametrize("factor", [1e-6, 0.05, 20, 1e6])
+def test_a_series_on_another_scale_is_forecast_as_well(tiny, wave, factor):
+    driver = wave(["driver"], 304, seed=1, noise=1)
+    truth = wave(length=304) + driver.values()
+    model = tiny().fit(truth[:300], future_covariates=driver)
     with warnings.catch_warnings(action="error"):
-        assert mae(wave(length=104, noise=0), model.predict(4)) < 0.2
-        model.predict(4, wave() * 0)
+        scaled = quantiles(model, series=truth[:300] * factor) / factor
+    assert_allclose(scaled, quantiles(model), atol=0.15)
 
 
 def test_a_sine_is_forecast_in_phase_to_the_end_of_the_horizon(model_class, tiny, wave):
@@ -160,26 +162,30 @@ def test_a_forecast_without_any_earlier_value_is_refused(tiny, wave, edited):
 
 
 @pytest.mark.parametrize("argument", ["series", "past_covariates", "future_covariates"])
-@pytest.mark.parametrize(
-    ("steps", "value", "message"),
-    [(95, np.inf, "is infinite at 2024-01-04 23:00"), (slice(None), np.nan, "has no values")],
-)
-def test_infinite_values_and_empty_columns_are_refused_by_name(
-    tiny, fit_once, inputs, edited, argument, steps, value, message
-):
-    data = inputs | {argument: edited(inputs[argument], steps, value, column=0)}
-    expected = f"`{argument}` .series 0.: column '{inputs[argument].components[0]}' {message}"
+def test_infinite_values_are_refused_by_name(tiny, fit_once, inputs, edited, argument):
+    data = inputs | {argument: edited(inputs[argument], 95, np.inf, column=0)}
+    name = inputs[argument].components[0]
+    expected = f"`{argument}` .series 0.: column '{name}' is infinite at 2024-01-04 23:00"
     with pytest.raises(ValueError, match=expected):
         tiny().fit(**data)
     with pytest.raises(ValueError, match=expected):
         fit_once(type(tiny())).predict(4, **data)
 
 
+@pytest.mark.parametrize("argument", ["series", "past_covariates", "future_covariates"])
+def test_an_empty_column_is_refused_only_if_no_series_has_it(tiny, inputs, edited, argument):
+    empty = inputs | {argument: edited(inputs[argument], slice(None), np.nan, column=0)}
+    name = inputs[argument].components[0]
+    with pytest.raises(ValueError, match=f"`{argument}`: column '{name}' has no values"):
+        tiny().fit(**empty)
+    model = tiny().fit(**{key: [empty[key], inputs[key]] for key in inputs})
+    assert_allclose(model.predict(4, **inputs).values(), 10, atol=1.5)
+
+
 def test_data_that_does_not_match_the_training_data_is_refused(fitted, inputs):
     series, future = inputs["series"], inputs["future_covariates"]
     texts = pd.DataFrame({"size": ["big"], "town": ["Bern"]})
     for change, message in [
-        ({"series": series[:11]}, "needs 12 earlier steps"),
         ({"series": series[["b", "a"]]}, "expects the order"),
         ({"series": series["a"]}, "got 1 components"),
         ({"series": series.with_static_covariates(texts)}, "'size' of series 0 is 'big'"),

@@ -47,6 +47,7 @@ def data(inputs, edited):
 @pytest.fixture(scope="module")
 def model(tiny, model_class, data):
     options = {"categorical_covariates": ["wind"], "known_ahead": {"heat": 2}, "season_length": 6}
+    options |= {"calendar": True, "members": 2 if model_class is LongHorizonTransformerModel else 1}
     if model_class is LongHorizonTransformerModel:
         options["likelihood"] = QuantileRegression([0.05, 0.25, 0.5, 0.75, 0.95])
         options["pl_trainer_kwargs"] = {"precision": "64-true"}
@@ -86,8 +87,8 @@ def test_a_lower_precision_is_smaller_and_close(
 
 def test_the_file_is_valid_and_names_its_inputs_but_not_this_machine(model, export, tmp_path):
     entry = json.loads(export(model).get_modelmeta().custom_metadata_map["darts_ext"])
-    assert entry["format_version"] == 1
-    assert entry["schema"]["future"] == ["heat", "wind"]
+    assert entry["format_version"] == 2
+    assert entry["schema"]["future"] == ["heat", "wind", "time of day (sin)", "time of day (cos)"]
     assert entry["schema"]["categories"] == {"wind": [0, 5, 10], "town": ["Zürich"]}
     onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     assert str(Path(graph.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()

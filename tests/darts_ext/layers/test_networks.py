@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.fusion.convolutions import MultiScaleConvolution
 from darts_ext.fusion.frequencies import FrequencyTokens
-from darts_ext.layers.linear import LinearPath
+from darts_ext.layers.linear import aged_ridge
 from darts_ext.layers.network import Layout, NetworkInput
 from darts_ext.layers.patches import Patches
 
@@ -142,8 +142,7 @@ def test_a_patch_boundary_falls_on_the_origin():
     assert Patches(10, 5, 4, 1, 8).spans.tolist() == [[0, 2], [2, 6], [6, 10], [10, 14], [14, 15]]
 
 
-def test_the_linear_path_starts_from_the_least_squares_solution():
+def test_ridge_finds_the_least_squares_solution():
     torch.manual_seed(0)
-    history, coefficients, path = torch.randn(400, 6), torch.randn(6, 2), LinearPath(6, 2)
-    path.solve(history, history @ coefficients)
-    assert_close(path(history), history @ coefficients, atol=1e-2, rtol=0)
+    history, coefficients = torch.randn(400, 6), torch.randn(6, 2)
+    assert_close(aged_ridge(history, history @ coefficients), coefficients, atol=1e-2, rtol=0)

@@ -64,7 +64,7 @@ def test_noise_is_not_taken_for_an_effect_on_a_few_windows(tiny):
 
 
 def test_one_spike_in_a_driver_does_not_hide_it(tiny, edited):
-    with pytest.warns(UserWarning, match="is -9999 at 100, .* as gaps"):
+    with pytest.warns(UserWarning, match="is -9999 at 100, .* as missing"):
         model = tiny(window=(16, 4)).fit(TARGET[:300], edited(covariates(DRIVER), 100, -9999))
     assert error(model.predict(4)) < 0.4
 

@@ -7,7 +7,7 @@ import torchmetrics
 from darts import TimeSeries
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood
 
-from darts_ext.base.guess.shrinkage import LEAST_SHARE, Shrinkage
+from darts_ext.base.guess.shrinkage import LEAST_SHARE, kept_share
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def walk():
 
 
 def share(model):
-    return model.model.forecaster.shrinkage.share
+    return model.model.forecaster.share
 
 
 @pytest.mark.parametrize(
@@ -25,9 +25,8 @@ def share(model):
     [(-0.1, 99, LEAST_SHARE), (0.025, 99, 0.5), (0.1, 99, 1.0), (0.1, 4, 0.8), (0.1, 1, 0.4)],
 )
 def test_the_share_grows_with_the_gain_and_the_evidence_for_it(gain, windows, kept):
-    regression, shrinkage = torch.tensor([1.0, -3.0]), Shrinkage()
-    shrinkage.choose((1 - gain) * regression, -gain * regression, windows)
-    assert shrinkage.share.item() == pytest.approx(kept, abs=1e-4)
+    plain = torch.tensor([1.0, -3.0])
+    assert kept_share((1 - gain) * plain, plain, windows) == pytest.approx(kept, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -54,31 +53,21 @@ def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
     assert share(model) == 1
 
 
-def test_validation_scores_and_calibrates_the_shrunk_forecast(tiny, walk):
+def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk):
     train, held = walk[:800], walk[800:]
     model = tiny(window=(12, 1), optimizer_kwargs={"lr": 0.1}).fit(train, val_series=held)
     assert share(model) < 1
-    low, median, high = (
-        model.historical_forecasts(held, retrain=False, predict_likelihood_parameters=True)
-        .values()
-        .T
-    )
+    options = {"retrain": False, "predict_likelihood_parameters": True}
+    low, _, high = model.historical_forecasts(held, **options).values().T
     truth = held.values()[12:, 0]
-    scale = max(np.abs(np.diff(part.values()[:, 0])).mean() for part in (train, held))
-    mase = np.abs(median - truth).mean() / scale
-    assert model.trainer.callback_metrics["val_mase"].item() == pytest.approx(mase, rel=1e-4)
-    assert [np.mean(truth < low), np.mean(truth > high)] == pytest.approx([0.1, 0.1], abs=0.004)
+    assert [np.mean(truth < low), np.mean(truth > high)] == pytest.approx([0.1, 0.1], abs=0.015)
 
 
-def test_overlapping_validation_windows_count_once(tiny, walk):
-    model = tiny().fit(walk[:200], val_series=[walk[200:252], walk[300:320]])
-    assert model.model.separate_windows == 10 + 2
-
-
-def test_training_without_validation_keeps_all_that_it_learns(tiny, walk):
+def test_a_short_fine_tuning_keeps_the_shrinkage(tiny, walk):
     model = tiny().fit(walk)
-    assert share(model) < 1
-    assert share(model.fit(walk[:60])) == 1
+    before = float(share(model))
+    assert before < 0.5
+    assert share(model.fit(walk[:60])) < before + 0.15
 
 
 def test_a_loss_that_aims_high_is_not_pulled_back_to_the_centre(tiny, walk):

@@ -8,8 +8,6 @@ from darts.utils import likelihood_models as likelihoods
 from darts.utils.losses import MapeLoss, SmapeLoss
 from numpy.testing import assert_allclose
 
-from darts_ext.base.heads.quantiles import QuantileOutput
-
 N = 400
 DRAWS = {
     "Gaussian": lambda rng: rng.normal(5000, 40, N),
@@ -114,13 +112,13 @@ def test_any_quantiles_stay_in_order(tiny, wave, levels):
 
 
 def loss_of(model, batch):
-    model.model.log = lambda *args, **kwargs: None
-    return model.model.validation_step(batch, 0).item()
+    model.model.plan = model._plan(model.model, None)
+    return model.model.scores(batch)[0].item()
 
 
 def test_steps_and_components_without_weight_carry_no_loss(tiny, wave):
     model = tiny(horizon_weights=[1, 1, 1, 0], component_weights={"b": 0}).fit(wave(["a", "b"]))
-    batch = model.trainer.datamodule.train_dataset.__getitems__([0, 1, 2])
+    batch = model.trainer.datamodule.val_dataset.__getitems__([0, 1, 2])
     before = loss_of(model, batch)
     batch.future_target[:, 3] += 100
     batch.future_target[..., 1] += 100
@@ -135,13 +133,3 @@ def test_differencing_starts_from_the_last_value(tiny):
     changes, levels = (tiny(difference=on, **still).fit(walk).predict(1) for on in (True, False))
     assert changes.first_value() == pytest.approx(walk.last_value(), abs=10)
     assert levels.first_value() == pytest.approx(walk[-12:].values().mean(), abs=10)
-
-
-@pytest.mark.parametrize(("windows", "narrows"), [(20, False), (200, True)])
-def test_only_many_calm_windows_narrow_the_interval(windows, narrows):
-    output = QuantileOutput([0.1, 0.5, 0.9], components=1)
-    forecast = torch.tensor([-1.0, 0.0, 1.0]).expand(windows, 4, 1, 3)
-    truth = torch.linspace(-0.5, 0.5, 4 * windows).view(windows, 4, 1)
-    output.calibrate(forecast, truth)
-    expected = 0.4 if narrows else 1.0
-    np.testing.assert_allclose(output.calibration[0], [expected, 1.0, expected], atol=0.01)

@@ -1,34 +1,84 @@
+import numpy as np
+import pytest
 import torch
+from darts import TimeSeries
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_ext.base.inputs.gaps import fill_gaps
+from darts_ext.adapters.data.schema import Schema
+from darts_ext.base.inputs.gaps import Filling
+from darts_ext.base.spec import VERSION, Spec
 
 NAN = float("nan")
 
 
-def filled(values, season):
-    return fill_gaps(torch.tensor(values)[None, :, None], season).flatten().tolist()
+def filling(season, seasonal=0.0, reach=0.0):
+    module = Filling(1, Spec(Schema(["y"]), [], season, {}, False, True, version=VERSION))
+    module.habits[0] = torch.tensor([seasonal, reach])
+    return module
 
 
-def test_a_short_gap_is_interpolated_and_an_edge_takes_its_neighbour():
+def filled(values, *habits):
+    return filling(*habits)(torch.tensor(values)[None, :, None]).flatten().tolist()
+
+
+def quantiles(model, **data):
+    return model.predict(4, predict_likelihood_parameters=True, **data).values()
+
+
+def test_a_gap_is_bridged_and_an_edge_takes_its_neighbour():
     assert filled([NAN, 2.0, NAN, NAN, NAN, 6.0, NAN], 2) == [2, 2, 3, 4, 5, 6, 6]
 
 
-def test_a_long_gap_takes_the_median_of_its_phase():
-    values = [1.0, 10.0, 2.0, 20.0, NAN, NAN, NAN, NAN, 9.0, 90.0]
-    assert filled(values, 2)[4:8] == [2, 20, 2, 20]
+def test_a_seasonal_column_keeps_its_shape_and_its_trend():
+    values = torch.arange(16.0) + torch.tensor([0.0, 10.0, -4.0, 2.0]).repeat(4)
+    gappy = values.clone()
+    gappy[8:12] = NAN
+    assert filled(gappy.tolist(), 4, 1.0) == pytest.approx(values.tolist(), abs=1e-4)
 
 
-def test_without_a_known_phase_a_long_gap_takes_the_mean():
-    assert filled([1.0, NAN, NAN, NAN, NAN, 3.0], 24)[1:5] == [2] * 4
+def test_habits_follow_the_data():
+    noise = torch.randn(200, 24, generator=torch.Generator().manual_seed(0))
+    cycle = 0.1 * noise + torch.arange(24) % 6
+    habits = []
+    for windows in (noise.cumsum(dim=1), noise, cycle):
+        (module := filling(6)).adapt(windows[..., None])
+        habits.append(module.habits[0].tolist())
+    assert habits[0] == [0, 0] and habits[1] == [0, 30] and habits[2][0] == 1
 
 
-@given(st.lists(st.just(NAN) | st.integers(-9, 9), min_size=1, max_size=30), st.integers(1, 9))
-def test_filling_keeps_known_values_and_gradients_finite(values, season):
+@given(
+    st.lists(st.just(NAN) | st.integers(-9, 9), min_size=1, max_size=30),
+    st.integers(1, 9),
+    st.sampled_from([0.0, 1.0, 30.0]),
+)
+def test_filling_keeps_known_values_and_gradients_finite(values, season, reach):
     window = torch.tensor(values, dtype=torch.float64)[None, :, None].requires_grad_()
-    result, known = fill_gaps(window, season), ~window.isnan()
+    result, known = filling(season, 1.0, reach)(window), ~window.isnan()
     result.sum().backward()
     assert result[known].equal(window[known])
-    assert result.abs().max() <= 9
-    assert window.grad.isfinite().all()
+    assert result.isfinite().all() and window.grad.isfinite().all()
+    assert filling(season, 0.0, reach)(window).abs().max() <= 9 + 1e-9
+
+
+def test_late_data_keeps_the_level_and_widens_the_interval(model_class, tiny, edited):
+    walk = TimeSeries.from_values(500 + np.random.default_rng(0).normal(size=900).cumsum())
+    model = tiny(model_class, (24, 4)).fit(walk)
+    fresh, late = (quantiles(model, series=edited(walk, slice(n, None), NAN)) for n in (900, 891))
+    assert late[0, 1] == pytest.approx(walk.values()[890, 0], abs=1.0)
+    # A random walk's interval grows with the root of the steps since the last known value.
+    assert np.ptp(late[0]) / np.ptp(fresh[0]) == pytest.approx(10**0.5, rel=0.35)
+
+
+@pytest.mark.parametrize("kind", ["past_covariates", "future_covariates"])
+def test_a_covariates_first_outage_widens_the_interval(tiny, edited, kind, recwarn):
+    rng = np.random.default_rng(0)
+    driver = rng.normal(size=608)
+    target = TimeSeries.from_values(3 * driver[:600] + rng.normal(0, 0.3, 600))
+    known = TimeSeries.from_values(driver[4:] if kind == "past_covariates" else driver)
+    model = tiny().fit(target, **{kind: known})
+    outage = edited(known, slice(596, None), NAN)
+    assert np.ptp(quantiles(model), axis=1).mean() < 2
+    assert np.ptp(quantiles(model, **{kind: outage}), axis=1).mean() == pytest.approx(7.7, rel=0.3)
+    said = [str(one.message) for one in recwarn if "missing in the forecast" in str(one.message)]
+    assert len(said) == (kind == "future_covariates")

@@ -18,7 +18,6 @@ from darts.utils.serialization import safe_globals
 from darts.utils.serialization.base import UnpicklingError
 
 from darts_ext.base.model import BaseModel
-from darts_ext.base.storage import snapshot
 from darts_ext.base.storage.snapshot import DamagedFileError
 
 both_formats = pytest.mark.parametrize("save", ["save", "save_safetensors"])
@@ -213,9 +212,10 @@ def test_damage_is_noticed(model, tmp_path, save):
 @both_formats
 def test_a_newer_format_is_refused(model, tmp_path, monkeypatch, save):
     with monkeypatch.context() as patch:
-        patch.setattr(snapshot, "FORMAT_VERSION", 2)
+        for module in ("model", "storage.portable"):
+            patch.setattr(f"darts_ext.base.{module}.VERSION", 99)
         getattr(model, save)(tmp_path / "model")
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         BaseModel.load(tmp_path / "model")
 
 
@@ -268,3 +268,19 @@ def test_a_config_cannot_reset_a_checkpoint_folder(model, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     BaseModel.load(tmp_path)
     assert (kept / "last.ckpt").exists()
+
+
+@pytest.mark.parametrize(
+    "freq",
+    [
+        *("ns", "ms", "15min", "bh", "cbh", "B", "C", "W-WED", "SME", "SMS", "CBME", "CBMS"),
+        *("BME", "BQS", "BYE", "HYS", "WOM-2TUE", "LWOM-FRI", "RE-L-DEC-FRI", "REQ-L-DEC-FRI-1"),
+        pd.offsets.CustomBusinessDay(holidays=["2024-01-15"], weekmask="Mon Tue Sat"),
+        pd.DateOffset(months=2),
+        pd.offsets.Easter(),
+    ],
+    ids=str,
+)
+def test_a_model_of_any_frequency_loads_safely(tiny, wave, tmp_path, freq):
+    model = tiny(window=(4, 2)).fit(wave(length=30, freq=freq))
+    assert reloaded(model, "save", tmp_path).predict(2) == model.predict(2)

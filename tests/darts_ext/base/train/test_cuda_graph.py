@@ -88,7 +88,7 @@ def test_replayed_steps_train_the_same_weights(train, request):
     plain = train(**on_cpu)
     tapes = request.getfixturevalue("tapes")
     assert_close(train(**on_cpu), plain, atol=1e-5, rtol=1e-4)
-    assert [tape.launches for tape in tapes] == [10]
+    assert [tape.launches for tape in tapes] == [13]  # with the one that checks the recording
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -136,3 +136,18 @@ def test_training_goes_on_where_recording_is_refused(tiny, wave, tapes, monkeypa
     replayed = weights()
     monkeypatch.setattr(cuda_graph, "record", lambda step: step())
     assert_close(weights(), replayed)
+
+
+def test_a_recording_whose_gradients_differ_is_dropped(tiny, wave, tapes, monkeypatch):
+    def weights():
+        return tiny(pl_trainer_kwargs={"accelerator": "cpu"}).fit(wave()).model.state_dict()
+
+    def stale(step):
+        step()  # Its gradients stay, as those of a graph that ignored its random numbers would.
+        step()
+        return lambda: None
+
+    replayed = weights()
+    monkeypatch.setattr(cuda_graph, "record", stale)
+    with pytest.warns(UserWarning, match="its step differs"):
+        assert_close(weights(), replayed)

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from darts_ext import LongHorizonTransformerModel
 from darts_ext.base.train.guidance import Guide
+from darts_ext.base.train.plan import Plan
 
 STEPS = {"n_epochs": 9, "batch_size": 32, "optimizer_kwargs": {"lr": 0.02}}
 
@@ -108,13 +109,15 @@ def marked(tiny, inputs, edited):
     data["series"] = [edited(inputs["series"], slice(20, 40), np.nan), other + 1000]
     marks = {"a": [-2], "flow": None, "wind": [-1, 3], "town": None}
     model = tiny(spurious=marks, output_chunk_shift=2, dropout=0.5).fit(**data)
-    batch = model._build_train_dataset(*data.values(), None, None).__getitems__(slice(-40, None))
+    dataset = model.trainer.datamodule.train_dataset.whole()
+    model.model.plan = model._plan(model.model, dataset)
+    batch = dataset.__getitems__(slice(-40, None))
     return model.model, batch
 
 
 def test_exactly_the_marked_inputs_are_swapped(marked):
     module, batch = marked
-    swapped = module.guide.swap(batch)
+    swapped = module.plan.guide.swap(batch)
 
     def changed(field):
         return (getattr(swapped, field) != getattr(batch, field)).any(dim=0).nonzero().tolist()
@@ -131,11 +134,11 @@ def test_exactly_the_marked_inputs_are_swapped(marked):
 
 def test_dropout_alone_is_not_penalised(marked):
     module, batch = marked
-    inputs = batch.to_module_input("train")
-    penalties = [
-        guide.run(module.train(), inputs, batch)[2].network.penalty.item()
-        for guide in (Guide({}, batch, 1.0), module.guide)
-    ]
+    penalties, plan = [], module.plan
+    for guide in (Guide({}, batch, 1.0), plan.guide):
+        module.plan = Plan(guide=guide)
+        loss, total = module.train().losses(batch)
+        penalties.append((total - loss).item())
     assert penalties[0] == 0 < penalties[1]
 
 

@@ -13,14 +13,15 @@ from darts import TimeSeries
 from pytorch_lightning.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 
 from darts_ext import LongHorizonTransformerModel
-from darts_ext.base.train import averaging
+from darts_ext.base.train import averaging, budget
+from darts_ext.base.train import trainer as trainers
 
 
 @pytest.fixture
 def small_budget(monkeypatch):
     """Make the default budget 12 steps: 12 epochs of one batch, validated every third."""
-    budget = {"max_epochs": 12, "limit_train_batches": 1, "check_val_every_n_epoch": 3}
-    monkeypatch.setattr(averaging, "default_budget", lambda *_, **__: dict(budget))
+    rounds = {"max_epochs": 12, "limit_train_batches": 1, "check_val_every_n_epoch": 3}
+    monkeypatch.setattr(trainers, "default_budget", lambda *_, **__: dict(rounds))
 
 
 class Failure(pl.Callback):
@@ -70,11 +71,11 @@ def test_the_users_length_of_training_wins(tiny, wave, small_budget):
         return model.fit(wave(), **kwargs).trainer.global_step
 
     later = tiny(n_epochs=None)
-    later.n_epochs, later.batch_size = 2, 17
+    later.n_epochs, later.batch_size = 2, 20
     assert steps(tiny(n_epochs=None)) == 12
-    assert steps(later) == steps(tiny(n_epochs=2, batch_size=17)) == 10  # 85 windows
-    assert steps(tiny(batch_size=17), epochs=3) == 15
-    assert steps(tiny(), dataloader_kwargs={"batch_size": 17}) == 5
+    assert steps(later) == steps(tiny(n_epochs=2, batch_size=20)) == 10  # 99 windows
+    assert steps(tiny(batch_size=20), epochs=3) == 15
+    assert steps(tiny(), dataloader_kwargs={"batch_size": 20}) == 5
     for trainer, expected in [
         ({"max_epochs": 3}, 6),
         ({"max_steps": 7}, 7),
@@ -88,7 +89,7 @@ def test_the_users_length_of_training_wins(tiny, wave, small_budget):
 def test_stopping_waits_for_enough_rounds_and_steps(
     tiny, wave, small_budget, monkeypatch, patient_steps, steps
 ):
-    monkeypatch.setattr(averaging, "PATIENCE", 1)
+    monkeypatch.setattr(budget, "PATIENCE", 1)
     monkeypatch.setattr(averaging, "PATIENT_STEPS", patient_steps)
     stuck = tiny(n_epochs=None, optimizer_kwargs={"lr": 0.0})
     assert stuck.fit(wave(), val_series=wave(seed=1)).trainer.global_step == steps
@@ -133,7 +134,7 @@ def test_a_callback_sees_forecasts(tiny, wave):
     assert len(seen) == 1
 
 
-def test_early_stopping_reads_the_held_out_tail_and_restarts_with_each_fit(tiny, wave):
+def test_early_stopping_reads_the_held_out_data_and_restarts_with_each_fit(tiny, wave):
     stopper = EarlyStopping("val_loss", patience=2, min_delta=100)
     model = tiny(n_epochs=9, pl_trainer_kwargs={"callbacks": [stopper], "limit_train_batches": 1})
     assert [model.fit(wave(length=1200)).epochs_trained for _ in range(2)] == [3, 3]

@@ -1,6 +1,6 @@
-"""What a new module learns from the training data in closed form, before its first step."""
+"""A first look at the training data: its columns, and a sample of its windows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,21 +9,15 @@ import torch
 from darts.utils.data import TorchTrainingDataset
 from darts.utils.data.torch_datasets.utils import TorchTrainingBatch
 from torch import Tensor
-from torch.nn import functional
 
 from darts_ext.adapters.data.schema import Schema
 from darts_ext.adapters.data.season import typical_error
 from darts_ext.adapters.data.training_set import TrainingWindows, collate
-from darts_ext.base.guess.effect import EFFECT_SIZE
-from darts_ext.base.inputs.gaps import fill_gaps
-from darts_ext.base.inputs.preparation import Examples, to_rows
-from darts_ext.base.module import ForecastModule
 
-MAX_REGRESSION_VALUES = 2**26
+MAX_REGRESSION_VALUES = 2**23
 MAX_REGRESSION_ROWS = 2**16
 MAX_FOREIGN_SAMPLES = 2048
 BATCH_VALUES = 2**23
-MIN_WHOLE_SHARE = 0.25  # of the rows; with fewer free of gaps, the regressions fill the gaps
 
 
 @dataclass
@@ -52,8 +46,8 @@ class Survey:
         static = None if windows.static is None else windows.static.flatten(0, 1)
         width = len(windows.schema.target)
         rows = MAX_REGRESSION_VALUES // (windows.shape.input + windows.shape.output)
-        sample = dataset.thinned(max(min(rows, MAX_REGRESSION_ROWS) // width, 1))
-        return cls(windows.schema, target, past, future, static, dataset.error_scales, sample)
+        sample = dataset.thinned(max(min(rows, MAX_REGRESSION_ROWS) // width, 64))
+        return cls(windows.schema, target, past, future, static, dataset.scales[:, 0], sample)
 
     @classmethod
     def _of_samples(cls, dataset: TorchTrainingDataset) -> Self:
@@ -94,51 +88,43 @@ class Survey:
             for index in values.isnan().any(dim=0).nonzero()[:, 0]
         ]
 
+    def check(self, categorical: Sequence[str]) -> None:
+        """Refuse a column that has no value in any series, and categories that have no column."""
+        schema = self.schema
+        if unknown := set(categorical) - schema.categories.keys():
+            raise ValueError(
+                f"`categorical_covariates` names {sorted(unknown)}, but a dataset's samples have "
+                "no names. Call `fit` with TimeSeries instead."
+            )
+        for argument, names, values in (
+            ("series", schema.target, self.target),
+            ("past_covariates", schema.past, self.past),
+            ("future_covariates", schema.future, self.future),
+        ):
+            for index in () if values is None else values.isnan().all(dim=0).nonzero()[:1, 0]:
+                raise ValueError(
+                    f"`{argument}`: column {names[index]!r} has no values in the training period "
+                    "of any series. Fill it or drop it."
+                )
 
-@torch.no_grad()
-def adapt(module: ForecastModule, survey: Survey) -> None:
-    """Set a new module's scaling statistics, its linear path and its network's fixed parts."""
-    preparation = module.preparation
-    preparation.target.measure(survey.target)
-    preparation.errors.measure(survey.error_scales.where(survey.error_scales > 0, torch.nan))
-    for name in ("past", "future", "static"):
-        if (values := getattr(survey, name)) is not None:
-            getattr(preparation, name).measure(values)
+    def batch(self) -> TorchTrainingBatch:
+        """Return one batch from all over the sample, in time order."""
+        if not isinstance(self.sample, TrainingWindows):
+            return self.sample
+        part = self.sample.thinned(self._batch_size(self.sample))
+        return part.__getitems__(np.argsort(part.starts(), kind="stable"))
 
-    module.eval()
-    sample, batches = _batches(survey, module.n_targets)
-    examples = _examples(module, sample, fill=False)
-    if fill := bool((examples.weight > 0).float().mean() < MIN_WHOLE_SHARE):
-        examples = _examples(module, sample, fill)
-    module.forecaster.adapt(examples, (_examples(module, batch, fill) for batch in batches))
+    def batches(self) -> Iterator[TorchTrainingBatch]:
+        """Yield the whole sample, in time order."""
+        if not isinstance(self.sample, TrainingWindows):
+            yield self.sample
+            return
+        order, size = np.argsort(self.sample.starts(), kind="stable"), self._batch_size(self.sample)
+        for start in range(0, len(order), size):
+            yield self.sample.__getitems__(order[start : start + size])
 
-
-def _batches(survey: Survey, width: int) -> tuple[TorchTrainingBatch, Iterable[TorchTrainingBatch]]:
-    """Return one batch from all over the survey's sample, and the whole of it in batches."""
-    schema, sample = survey.schema, survey.sample
-    if not isinstance(sample, TrainingWindows):
-        return sample, [sample]
-    steps = sample.windows.shape.input + sample.windows.shape.output
-    features = 2 * len(schema.past) + 4 * len(schema.future) + EFFECT_SIZE
-    size = max(BATCH_VALUES // (steps * features * width), 8)
-    parts = (slice(start, start + size) for start in range(0, len(sample), size))
-    return sample.thinned(2 * size).__getitems__(slice(None)), map(sample.__getitems__, parts)
-
-
-def _examples(module: ForecastModule, batch: TorchTrainingBatch, fill: bool) -> Examples:
-    """Return regression rows. Without `fill`, one with a gap in its horizon does not count."""
-    if module.guide:
-        batch = module.guide.swap(batch)
-    inputs = module.preparation(batch.to_module_input(), module.dtype)
-    truth, weight, scale = module.weigh(batch, inputs.frame)
-    used = weight if module.loss_weights is None else weight[:, module.loss_weights.any(dim=1)]
-    share = used.mean(dim=1, keepdim=True) if fill else used.amin(dim=1, keepdim=True)
-    if fill:
-        history = functional.pad(
-            batch.past_target, (0, 0, 0, module.output_chunk_shift), value=torch.nan
-        )
-        timeline = torch.cat([history, truth.where(weight > 0, torch.nan)], dim=1)
-        truth = fill_gaps(timeline, module.spec.season_length)[:, history.shape[1] :]
-    importance = share.sqrt() * inputs.frame.spread / scale
-    truth = inputs.frame.normalise(truth)
-    return Examples(inputs, to_rows(truth).to(module.dtype), to_rows(importance).to(module.dtype))
+    def _batch_size(self, sample: TrainingWindows) -> int:
+        schema, shape = self.schema, sample.windows.shape
+        features = 2 * len(schema.past) + 4 * len(schema.future) + 16
+        values = (shape.input + shape.output) * features * len(schema.target)
+        return min(max(BATCH_VALUES // values, 64), 4096)

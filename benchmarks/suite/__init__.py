@@ -1,0 +1,1 @@
+"""Twenty public forecasting tasks, beside Chronos-2 and other peers."""
