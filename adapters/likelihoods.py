@@ -7,6 +7,7 @@ import numpy as np
 from darts.utils.likelihood_models.base import LikelihoodType
 from darts.utils.likelihood_models.torch import QuantileRegression, TorchLikelihood
 from torch import Tensor, tensor
+from torch.distributions import Distribution
 
 from darts_ext.adapters.data.schema import Many, values_of
 from darts_ext.adapters.data.windows import time_at
@@ -85,6 +86,11 @@ def check_support(likelihood: TorchLikelihood | None, series: Many) -> None:
             )
 
 
+def distribution_of(likelihood: TorchLikelihood, output: Tensor) -> Distribution:
+    """Return the distribution that a module's raw output stands for."""
+    return likelihood._distr_from_params(likelihood._params_from_output(output))
+
+
 def point_forecast(likelihood: TorchLikelihood | None, output: Tensor) -> Tensor:
     """Return the median forecast, as a differentiable function of a module's output.
 
@@ -106,7 +112,7 @@ def point_forecast(likelihood: TorchLikelihood | None, output: Tensor) -> Tensor
         return output[..., 0]
     if isinstance(likelihood, QuantileRegression):
         return output[..., likelihood.quantiles.index(0.5)]
-    distribution = likelihood._distr_from_params(likelihood._params_from_output(output))
+    distribution = distribution_of(likelihood, output)
     if traits_of(likelihood).has_median:
         return distribution.icdf(tensor(0.5).to(output))
     return distribution.mean

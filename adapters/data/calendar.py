@@ -22,7 +22,7 @@ def cycles_of(series: Many) -> list[str]:
     """Return the cycles that a step divides, and that the longest series goes through often."""
     if not series[0].has_datetime_index:
         return []
-    step, steps = step_seconds(series[0].freq_str), max(map(len, series))
+    step, steps = step_seconds(series[0].freq), max(map(len, series))
     return [name for name, length in CYCLES.items() if 3 < length / step <= steps / MIN_TURNS]
 
 

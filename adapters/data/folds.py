@@ -36,7 +36,9 @@ class Folds:
     def holders(self, steps: np.ndarray, newest: int) -> np.ndarray:
         """Return who holds each step out, as one bit per member. All learn the newest block."""
         group, place = np.divmod(self.blocks(steps), self.period)
-        member = (place - (group * GOLDEN_RATIO % 1 * self.period).astype(int)) % self.period
+        member = (
+            place - (group % 2**20 * GOLDEN_RATIO % 1 * self.period).astype(int)
+        ) % self.period
         return ((member < self.members) & (steps <= newest - self.block)) << member
 
 

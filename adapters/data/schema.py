@@ -32,8 +32,8 @@ class Schema:
     categories
         The known values of each categorical column. Windows hold numbers as they are, and a text
         value as its position in this list (-1 if it is not there).
-    freq
-        The pandas alias of the training data's frequency; None for an integer index.
+    freq, step
+        The training data's frequency as a pandas alias, and in seconds; None and 0 without dates.
     unnamed
         The covariates whose name differed between the training series, and so says nothing.
     calendar
@@ -47,6 +47,7 @@ class Schema:
     static_rows: int = 1
     categories: dict[str, list[Any]] = field(default_factory=dict)
     freq: str | None = None
+    step: float = 0.0
     unnamed: list[str] = field(default_factory=list)
     calendar: list[str] = field(default_factory=list)
 
@@ -69,6 +70,7 @@ class Schema:
             static=[] if table is None else [str(name) for name in table.columns],
             static_rows=1 if table is None else len(table),
             freq=series[0].freq_str if series[0].has_datetime_index else None,
+            step=step_seconds(series[0].freq) if series[0].has_datetime_index else 0.0,
             unnamed=_varying_names(past_covariates) + _varying_names(future_covariates),
         )
         schema.check(series, past_covariates, future_covariates)
@@ -130,14 +132,11 @@ class Schema:
                 )
 
     def _check_frequency(self, series: Many) -> None:
-        aliases = {
-            one.freq_str: index for index, one in enumerate(series) if one.has_datetime_index
-        }
-        for alias, index in aliases.items() if self.freq else ():
+        for index, one in enumerate(series if self.step else ()):
             # Weeks that end on another day, or months by their start or end, are the same steps.
-            if alias != self.freq and abs(step_seconds(alias) / step_seconds(self.freq) - 1) > 0.1:
+            if one.has_datetime_index and abs(step_seconds(one.freq) / self.step - 1) > 0.1:
                 raise ValueError(
-                    f"`series` (series {index}) has frequency {alias!r}, but the model is for "
+                    f"`series` (series {index}) has frequency {one.freq_str!r}, but the model is for "
                     f"{self.freq!r}. Resample it, or fit another model."
                 )
 

@@ -50,11 +50,11 @@ def season_length(freq: offsets.BaseOffset | int) -> int:
 
 
 @cache
-def step_seconds(alias: str) -> float:
+def step_seconds(step: offsets.BaseOffset) -> float:
     """Return the average length of a frequency's step, weekends and nights included."""
-    # A custom offset's alias ("C") leaves its holidays out, which changes the average little.
-    step = pd.tseries.frequencies.to_offset(alias)
-    start = pd.Timestamp("2000-01-03").as_unit("ns" if alias.endswith("ns") else "us") + step
+    if isinstance(step, offsets.Tick):
+        return step.nanos / 1e9
+    start = pd.Timestamp("2000-01-03").as_unit("us") + step
     return (start + 120 * step - start) / pd.Timedelta(seconds=120)
 
 
@@ -62,8 +62,10 @@ def step_numbers(ends: list[pd.Timestamp | int], freq: offsets.BaseOffset | int)
     """Return the steps from a fixed day to some times, which puts series on one timeline."""
     if isinstance(freq, int):
         return np.array(ends) // freq
+    if isinstance(freq, offsets.Tick):  # A float has too few digits for short steps.
+        return np.array([pd.Timestamp(end).value // freq.nanos for end in ends])
     seconds = np.array([pd.Timestamp(end).timestamp() for end in ends])
-    return np.round(seconds / step_seconds(freq.freqstr)).astype(np.int64)
+    return np.round(seconds / step_seconds(freq)).astype(np.int64)
 
 
 def naive_error(values: np.ndarray, lag: int) -> np.ndarray:

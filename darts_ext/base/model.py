@@ -115,6 +115,7 @@ class BaseModel(MixedCovariatesTorchModel):
 
     network_class: ClassVar[type[Network]]
     model: Any
+    training_series: Any
     trainer: pl.Trainer | None
     load_ckpt_path: str | None
     _preset: Mapping[str, Any] = {}  # the arguments that a subclass passed on of its own
@@ -310,7 +311,9 @@ class BaseModel(MixedCovariatesTorchModel):
 
     def _setup_for_fit_from_dataset(self, **kwargs: Any) -> Any:
         """Choose the calendar, and let Darts add the encoders' columns and build the datasets."""
-        data = {k: as_list(k, v) for k, v in kwargs.items() if k.endswith(("series", "covariates"))}
+        data: dict[str, Any] = {
+            k: as_list(k, v) for k, v in kwargs.items() if k.endswith(("series", "covariates"))
+        }
         if not self.model_created:
             own = {"cyclic", "datetime_attribute", "transformer"} & set(self.add_encoders or ())
             if (wanted := self._arguments.get("calendar")) is None:
@@ -502,6 +505,7 @@ class BaseModel(MixedCovariatesTorchModel):
             "future_covariates": future_covariates,
         }
         targets, past, future = (as_list(name, value) for name, value in given.items())
+        assert targets is not None
         if not steps.has_news(self.model.record, targets):
             return self
         if self.encoders and self.encoders.encoding_available:
@@ -789,7 +793,8 @@ class BaseModel(MixedCovariatesTorchModel):
             folder = Path(self.work_dir, self.model_name)
             self.trainer_params["logger"] = TensorBoardLogger(folder, name="", version="logs")
         if trained:
-            self._restore(*trained, version)
+            weights, notes = trained
+            self._restore(weights, notes, version)
 
     @property
     def _logs_to_tensorboard(self) -> bool:

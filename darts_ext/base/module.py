@@ -105,10 +105,12 @@ class ForecastModule(PLForecastingModule):
         """Return float64 `(batch, horizon, components, parameters)` in the user's units."""
         return PLModuleOutput(self.forecast(x_in)[0])
 
-    def forecast(self, x: PLModuleInput) -> tuple[Tensor, Frame]:
+    def forecast(
+        self, x: PLModuleInput, members: Sequence[int] | None = None
+    ) -> tuple[Tensor, Frame]:
         """Return the mean of the members' forecasts in the user's units, and its frame."""
-        frame, members = self.run(x)
-        output = _mean([self.shrunk(one.output, one.solved) for one in members])
+        frame, found = self.run(x, members)
+        output = _mean([self.shrunk(one.output, one.solved) for one in found])
         head = self.output
         if (
             isinstance(head, QuantileOutput)
@@ -259,7 +261,7 @@ class ForecastModule(PLForecastingModule):
         self._log_interval = 10 if own and not (self.loggers or self.lr_scheduler_cls) else 1
         self.plan, self.replay = self.plan.on(self.device), None
         self._replayable = (
-            self.forecaster.network[0].replayable
+            bool(self.forecaster.network[0].replayable)
             and isinstance(self.output, QuantileOutput)
             and not (self.plan.guide or len(self.train_metrics))
             and is_replayable(self.trainer, self)

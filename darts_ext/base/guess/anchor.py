@@ -64,8 +64,8 @@ class Anchor:
         history, truth, pairs = history[rows], truth[rows], counts[rows].nonzero()
         chosen = torch.randperm(len(pairs), generator=generator)[:MAX_PAIRS].sort().values
         row, step = pairs[chosen].T
-        averages = [(history @ one)[row, step, None] for one in self.phases]
-        averages = torch.cat([(history @ self.levels)[row], *averages], dim=1)
+        by_phase = [(history @ one)[row, step, None] for one in self.phases]
+        averages = torch.cat([(history @ self.levels)[row], *by_phase], dim=1)
         terms, wanted = (averages[..., None] * self.leads[step, None]).flatten(1), truth[row, step]
         error = wanted
         for _ in range(ROBUST_ROUNDS + 1):

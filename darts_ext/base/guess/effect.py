@@ -80,8 +80,9 @@ class CovariateEffect(nn.Module):
         if weight.count_nonzero() < MIN_ROWS:
             return 0.0
         # Data says nothing of a curve between a rare flag's two values, so its effect is linear.
-        future = inputs.future.flatten(0, 1)
-        flag = ((future == future.amin(dim=0)) | (future == future.amax(dim=0))).all(dim=0)
+        future = inputs.future[:, self.length - 1]  # Earlier steps may be padding.
+        at_ends = (future == future.amin(dim=0)) | (future == future.amax(dim=0))
+        flag = at_ends.float().mean(dim=0) > 0.99
         self.curved[:, 0] = ~(flag & (future.abs().amax(dim=0) > RARE_FLAG))
         weight = weight * counts
         missed = (truth - inputs.history @ carried) * weight

@@ -12,6 +12,7 @@ from darts_ext.base.inputs.preparation import Preparation
 GROWTH = 3  # from one length of gap that is tried to the next
 FIELDS = ("past_covariates", "future_covariates", "static_covariates")
 ROWS_AT_ONCE = 512
+MOST = 1e4  # within float16
 
 
 class Doubt(nn.Module):
@@ -23,26 +24,26 @@ class Doubt(nn.Module):
     Attributes
     ----------
     late, young
-        `(knots, horizon)`: for a gap at the window's end, and at its start, from knot to knot.
+        `(knots, horizon)`: for a gap at the window's end, and at its start. It is the rise in
+        the variance's logarithm from one length of gap to the next.
     columns
         `(columns, components)`: for each covariate.
     """
 
-    knots: Tensor
+    late_knots: Tensor
+    young_knots: Tensor
     late: Tensor
     young: Tensor
     columns: Tensor
 
     def __init__(self, length: int, horizon: int, columns: int, components: int) -> None:
         super().__init__()
-        short = [GROWTH**n for n in range(9) if GROWTH**n < length - 1]
-        late = [0, *short, max(length - 1, 1)]
-        young = [0, *(length - kept for kept in reversed(short[1:])), max(length - 1, 1)]
-        young += [length] * (len(late) - len(young))
-        self.gaps = late[1:], young[1:]
-        self.register_buffer("knots", torch.tensor([late, young]).float(), persistent=False)
-        for name in ("late", "young"):
-            self.register_buffer(name, torch.zeros(len(late) - 1, horizon))
+        short = [GROWTH**n for n in range(9) if GROWTH**n <= length / 2]
+        young = sorted({max(length - kept, 1) for kept in (2, *short)})
+        self.gaps = sorted({*short, *young}), young
+        for name, gaps in zip(("late", "young"), self.gaps, strict=True):
+            self.register_buffer(f"{name}_knots", torch.tensor([0.0, *gaps]), persistent=False)
+            self.register_buffer(name, torch.zeros(len(gaps), horizon))
         self.register_buffer("columns", torch.zeros(columns, components))
 
     def forward(self, x: PLModuleInput, preparation: Preparation) -> Tensor | None:
@@ -50,11 +51,14 @@ class Doubt(nn.Module):
         horizon, added = self.late.shape[1], []
         if may_hold(gaps := x.past_target.isnan()):
             known = (~gaps).to(self.late.dtype)
-            ends = ((known.flip(1), self.late), (known, self.young))
-            for (steps, table), knots in zip(ends, self.knots, strict=True):
+            ends = (
+                (known.flip(1), self.late_knots, self.late),
+                (known, self.young_knots, self.young),
+            )
+            for steps, knots, table in ends:
                 run = (steps.cumsum(dim=1) == 0).to(knots.dtype).sum(dim=1)[..., None]
-                passed = ((run - knots[:-1]) / (knots[1:] - knots[:-1]).clamp(min=1)).clamp(0, 1)
-                added.append((passed @ table).transpose(1, 2))
+                passed = ((run - knots[:-1]) / (knots[1:] - knots[:-1])).clamp(0, 1)
+                added.append((passed @ table).exp().transpose(1, 2) - 1)
         kinds = preparation.past, preparation.future, preparation.static
         tables = self.columns.split([len(kind.names) for kind in kinds])
         for field, kind, table in zip(FIELDS, kinds, tables, strict=True):
@@ -80,20 +84,20 @@ class Doubt(nn.Module):
         ]
         quantiles = torch.cat(parts).unflatten(0, (len(variants), -1))
         width, median = quantiles[..., -1] - quantiles[..., 0], quantiles.median(dim=-1).values
-        unit = width[0].mean(dim=1, keepdim=True)
-        unit = unit + 0.1 * unit.median(dim=0).values + 1e-300
+        unit = width[1:].mean(dim=2, keepdim=True)
+        unit = unit + 0.1 * unit.median(dim=1, keepdim=True).values + 1e-300
         # An 80% interval is 3.2 mean absolute errors wide.
-        width, moved = width / unit, 3.2 * (median - median[0]).abs() / unit
+        sizes = width[:1], width[1:], 3.2 * (median[1:] - median[0]).abs()
 
         def added(*axes: int) -> Tensor:
-            before, after, shift = (v.mean(dim=axes) for v in (width[:1], width[1:], moved[1:]))
+            before, after, shift = ((size / unit).mean(dim=axes) for size in sizes)
             return ((before.square() + shift.square()) / after.square() - 1).nan_to_num(0, 0, 0)
 
-        knots = len(self.late)
-        by_step = added(1, 3)[: 2 * knots].clamp(min=0).split(knots)
+        counts = [len(self.late), len(self.young)]
+        by_step = added(1, 3)[: sum(counts)].clamp(0, MOST).log1p().split(counts)
         for table, found in zip((self.late, self.young), by_step, strict=True):
             table.copy_(found.diff(dim=0, prepend=torch.zeros_like(found[:1])))
-        self.columns.copy_(added(1, 2)[2 * knots :].clamp(min=0))
+        self.columns.copy_(added(1, 2)[sum(counts) :].clamp(0, MOST))
 
     def _blanked(self, x: PLModuleInput) -> Iterator[PLModuleInput]:
         def blank(field: str, steps: slice, column: int | slice = slice(None)) -> PLModuleInput:

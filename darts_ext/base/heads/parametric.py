@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import SoftplusTransform
 from torch.nn import functional
 
-from darts_ext.adapters.likelihoods import LOCATION_SCALE, traits_of
+from darts_ext.adapters.likelihoods import LOCATION_SCALE, distribution_of, traits_of
 from darts_ext.base.heads.head import Head
 from darts_ext.base.inputs.frame import Frame
 
@@ -178,7 +178,10 @@ class LikelihoodOutput(Head):
     def sample(self, parameters: Tensor, scores: Tensor) -> Tensor:
         if self.likelihood.type is LikelihoodType.Dirichlet:  # Its components are one draw.
             return self.likelihood.sample(parameters)
-        # Few of these distributions have an inverse, but any one of some sorted draws is a draw.
+        if traits_of(self.likelihood).has_median:
+            shares = torch.special.ndtr(scores.to(parameters)).clamp(1e-9, 1 - 1e-9)
+            return distribution_of(self.likelihood, parameters).icdf(shares)
+        # The others have no inverse, but any one of some sorted draws is a draw too.
         draws = torch.stack([self.likelihood.sample(parameters) for _ in range(RANKED_DRAWS)], -1)
         rank = (torch.special.ndtr(scores) * RANKED_DRAWS).long().clamp(max=RANKED_DRAWS - 1)
         return draws.sort(dim=-1).values.gather(-1, rank[..., None])[..., 0]

@@ -119,6 +119,7 @@ class Columns(nn.Module):
                 scaled = scaled.masked_fill(wild & (beside[:, 2:] + beside[:, :-2] == 0), torch.nan)
         missing = scaled.isnan()
         if may_hold(missing):
-            scaled = self.filling(scaled)
+            filled = self.filling(scaled)
+            scaled = torch.where(missing, filled.clamp(low, high), scaled) if self.timed else filled
         scaled = scaled.clamp(low - OUTLIER_LIMIT, high + OUTLIER_LIMIT)
         return [scaled, missing[..., self.flagged].to(dtype)] if len(self.flagged) else [scaled]

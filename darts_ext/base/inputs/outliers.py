@@ -43,8 +43,8 @@ class Outliers(Exact):
         if not may_hold(wild):
             return wild
         raised = (excess > 1).float()
-        run = sum(_shifted(raised, steps) for steps in range(LASTING)) == LASTING
-        kept = sum(_shifted(run.float(), -steps) for steps in range(LASTING))
+        run = torch.stack([_shifted(raised, steps) for steps in range(LASTING)]).amin(dim=0)
+        kept = torch.stack([_shifted(run, -steps) for steps in range(LASTING)]).sum(dim=0)
         if self.season > 2:
             kept = kept + _shifted(raised, self.season) + _shifted(raised, -self.season)
         return wild & (kept == 0)

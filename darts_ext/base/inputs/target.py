@@ -137,7 +137,9 @@ class TargetReader(Exact):
 
         unit = torch.maximum(self.statistics.std, self.smallest_error)
         height = (plain_mean if log else frame.level) / ratio - centre
-        standing = torch.cat([height / unit, (spread / (ratio * unit)).log()], dim=1)
+        # On the log scale a covariate's effect is a share of the size, and not in fixed units.
+        reference = log.size / math.e if log else ratio * unit
+        standing = torch.cat([height / unit, (spread / reference).log()], dim=1)
         return History((values - level) / spread, gaps, frame, standing)
 
     def _weight(self, gaps: Tensor) -> Tensor:

@@ -67,7 +67,7 @@ class Conclusion:
                     1 + CAUTION / (evidence.independent if evidence else 0.5) ** 0.75
                 )
             windows = module.transfer_batch_to_device(self.windows, module.device)
-            module.doubt.measure(windows, lambda x: module(x).prediction)
+            module.doubt.measure(windows, lambda x: module.forecast(x, members=[0])[0])
         module.train(was_training)
         return measured
 
@@ -104,7 +104,8 @@ def _shrink(module: ForecastModule, scored: Scored, separate: float, trust: floa
         truth, weight, _, scale = scored.targets
         both = torch.stack([scored.output[..., module.output.location], scored.solved], dim=-1)
         errors = scored.frame.bound(scored.frame.restore(both)) - truth[..., None]
-        share = kept_share(*(errors * (weight / scale)[..., None]).unbind(dim=-1), separate)
+        whole, plain = (errors * (weight / scale)[..., None]).unbind(dim=-1)
+        share = kept_share(whole, plain, separate)
         module.forecaster.share += trust * (share - module.forecaster.share)
 
 

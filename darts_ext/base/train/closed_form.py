@@ -19,6 +19,7 @@ from darts_ext.base.train.survey import Survey
 from darts_ext.base.train.targets import Targets
 
 KNEE = 0.3
+LEAST_SWING = 0.15  # of a window's level; under it, the log scale is nearly straight
 WORTHWHILE_LOG = 0.005  # of the error
 START_WIDTH = 0.24  # the mean absolute error that a new network's quantiles are right for
 
@@ -26,9 +27,12 @@ START_WIDTH = 0.24  # the mean absolute error that a new network's quantiles are
 @torch.no_grad()
 def choose_scale(spec: Spec, shape: WindowShape, survey: Survey) -> Spec:
     """Put a target that is never negative on a log scale, if the first guess is better there."""
-    if (survey.target < 0).any():
-        return spec
     batch, errors = survey.batch(), []
+    windows = batch.past_target
+    level = windows.nanmean(dim=1, keepdim=True)
+    swing = ((windows - level).abs().nanmean(dim=1, keepdim=True) / level).nanmedian()
+    if (survey.target < 0).any() or not swing > LEAST_SWING:
+        return spec
     options = [spec, replace(spec, knee=KNEE)]
     for option in options:
         with torch.random.fork_rng(devices=[]):

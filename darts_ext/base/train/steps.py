@@ -24,7 +24,7 @@ from darts_ext.base.train.survey import Survey
 
 VALIDATION_ROWS = 1024  # in each round
 CONCLUSION_ROWS = 4096
-DOUBT_ROWS = 24
+DOUBT_ROWS = 48
 POOL_FACTOR = 4  # samples kept per sample that the default budget can draw
 UNKNOWN_PAST = 50  # forecasts end to end, taken as what a model of format 1 was trained on
 CHANCE_GAIN = 0.03  # what luck gives new weights on one forecast

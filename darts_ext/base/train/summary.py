@@ -80,7 +80,7 @@ def _validation(train: TorchTrainingDataset, evidence: Evidence | None) -> str:
 
 def _parts(module: ForecastModule) -> str:
     spec, forecaster, schema = module.spec, module.forecaster, module.spec.schema
-    parts = {"the linear path": forecaster.linear, "a log scale": spec.knee}
+    parts: dict[str, object] = {"the linear path": forecaster.linear, "a log scale": spec.knee}
     if schema.past or schema.future:
         parts["the covariates' direct effect"] = forecaster.effect
     if len(schema.target) > 1:
@@ -98,7 +98,8 @@ def _parts(module: ForecastModule) -> str:
 
 
 def _bounds(module: ForecastModule) -> str:
-    at_zero, lines = module.preparation.target.never_negative.tolist(), {}
+    at_zero = module.preparation.target.never_negative.tolist()
+    lines: dict[str, list[str]] = {}
     for name, (low, high), zero in zip(
         module.spec.schema.target, module.spec.bounds, at_zero, strict=False
     ):

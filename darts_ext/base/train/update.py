@@ -57,7 +57,8 @@ def _recalibrate(module: ForecastModule, arrived: TrainingWindows, seen: int) ->
     scored = Evidence.of(arrived, horizon, VALIDATION_ROWS).score(module)
     before = describe(measure(module, scored))
     # Weights fall with age as they would have over daily updates.
-    age = (arrived.newest - scored.times).clamp(min=0)[:, None, None] / (MEMORY * horizon)  # type: ignore[operator]
+    assert scored.times is not None
+    age = (arrived.newest - scored.times).clamp(min=0)[:, None, None] / (MEMORY * horizon)
     targets = scored.targets._replace(weight=scored.targets.weight * (age.min() - age).exp())
     worth = MEMORY * np.expm1(min((arrived.newest - seen) / (MEMORY * horizon), 3.0))
     # Dependence changes slowly, and one day shows little of it.

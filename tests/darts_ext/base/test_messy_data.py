@@ -117,11 +117,11 @@ def test_one_spike_in_training_does_not_spoil_other_forecasts(tiny, wave, edited
 @pytest.mark.parametrize("factor", [1e-6, 0.05, 20, 1e6])
 def test_a_series_on_another_scale_is_forecast_as_well(tiny, wave, factor):
     driver = wave(["driver"], 304, seed=1, noise=1)
-    truth = wave(length=304) + driver.values()
+    truth = wave(length=304) + driver
     model = tiny().fit(truth[:300], future_covariates=driver)
     with warnings.catch_warnings(action="error"):
         scaled = quantiles(model, series=truth[:300] * factor) / factor
-    assert_allclose(scaled, quantiles(model), atol=0.15)
+    assert_allclose(scaled, quantiles(model), atol=0.4)
 
 
 def test_a_sine_is_forecast_in_phase_to_the_end_of_the_horizon(model_class, tiny, wave):

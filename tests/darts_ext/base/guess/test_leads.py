@@ -37,7 +37,7 @@ def test_the_leader_gets_the_credit(tiny):
     model = tiny().fit(pair())
     result = ForecastExplainer(model).explain(horizons=[1, 2, 3, 4], target_components=["revenue"])
     sizes = result.by_variable().abs().mean()
-    assert sizes["orders"] > 3 * max(sizes["other"], sizes["revenue"])
+    assert sizes["orders"] > 3 * sizes.drop("orders").max()
 
 
 def test_unrelated_components_read_nothing_of_one_another(tiny):

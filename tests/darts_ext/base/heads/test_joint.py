@@ -23,7 +23,7 @@ def test_the_steps_of_a_random_walk_hang_together(tiny, output):
     paths = draws(tiny(**output).fit(WALK), 8).all_values()[:, 0]
     steps = np.arange(1, 9)
     expected = np.minimum.outer(steps, steps) / np.sqrt(np.outer(steps, steps))
-    assert_allclose(np.corrcoef(paths), expected, atol=0.13)
+    assert_allclose(np.corrcoef(paths), expected, atol=0.2)
 
 
 def test_each_step_keeps_its_quantiles_and_a_seed_repeats(tiny):

@@ -64,10 +64,18 @@ def test_filling_keeps_known_values_and_gradients_finite(values, season, reach):
 def test_late_data_keeps_the_level_and_widens_the_interval(model_class, tiny, edited):
     walk = TimeSeries.from_values(500 + np.random.default_rng(0).normal(size=900).cumsum())
     model = tiny(model_class, (24, 4)).fit(walk)
-    fresh, late = (quantiles(model, series=edited(walk, slice(n, None), NAN)) for n in (900, 891))
-    assert late[0, 1] == pytest.approx(walk.values()[890, 0], abs=1.0)
+    histories = [walk[:end] for end in range(100, 900, 10)]
+    fresh, late = (
+        np.array(
+            [one.values()[0] for one in model.predict(1, many, predict_likelihood_parameters=True)]
+        )
+        for many in (histories, [edited(one, slice(-9, None), NAN) for one in histories])
+    )
+    assert np.abs(late[:, 1] - walk.values()[90:890:10, 0]).mean() < 0.6
     # A random walk's interval grows with the root of the steps since the last known value.
-    assert np.ptp(late[0]) / np.ptp(fresh[0]) == pytest.approx(10**0.5, rel=0.35)
+    assert np.ptp(late, axis=1).mean() / np.ptp(fresh, axis=1).mean() == pytest.approx(
+        10**0.5, rel=0.3
+    )
 
 
 @pytest.mark.parametrize("kind", ["past_covariates", "future_covariates"])

@@ -41,7 +41,7 @@ def test_names_that_say_nothing_else_are_accepted(model, tiny, wave):
 
 
 def test_a_covariate_in_another_unit_is_warned_of(model, wave):
-    with pytest.warns(UserWarning, match="'heat' is 5.* far outside its training range"):
+    with pytest.warns(UserWarning, match="'heat' is 48.* far outside its training range"):
         model.predict(4, future_covariates=wave(["heat", "wind"], 120, seed=1) * 1.8 + 32)
 
 

@@ -283,4 +283,4 @@ def test_a_config_cannot_reset_a_checkpoint_folder(model, tmp_path):
 )
 def test_a_model_of_any_frequency_loads_safely(tiny, wave, tmp_path, freq):
     model = tiny(window=(4, 2)).fit(wave(length=30, freq=freq))
-    assert reloaded(model, "save", tmp_path).predict(2) == model.predict(2)
+    assert reloaded(model, "save", tmp_path / "model.pt").predict(2) == model.predict(2)

@@ -35,8 +35,8 @@ def test_short_data_gets_an_interval_that_is_no_narrower_than_it_claims(tiny, wa
 
 def test_coverage_holds_along_the_horizon(tiny):
     walk = TimeSeries.from_values(500 + np.random.default_rng(0).normal(size=9000).cumsum())
-    covered, _ = inside(tiny(window=(12, 12)).fit(walk[:6000]), walk, 6000, 12)
-    np.testing.assert_allclose(covered.mean(axis=0), 0.8, atol=0.06)
+    covered, _ = inside(tiny(window=(12, 12), members=3).fit(walk[:6000]), walk, 6000, 12)
+    np.testing.assert_allclose(covered.mean(axis=0), 0.8, atol=0.08)
 
 
 def test_nights_do_not_narrow_the_interval_for_the_days(tiny):

@@ -102,7 +102,7 @@ def test_a_default_fit_on_a_few_odd_steps_does_not_spoil_a_model(tiny, wave, sho
     model = tiny(n_epochs=None, members=1).fit(series[:600])
     options = {"start": 600, "retrain": False, "metric": mae}
     error, before = model.backtest(series, **options), width(model, series=series)
-    model.fit(series[600:630] + np.arange(30.0)[:, None] / 3)
+    model.fit(series[600:630] + np.arange(30.0)[:, None, None] / 3)
     assert model.backtest(series, **options) < 1.1 * error
     assert width(model, series=series) == pytest.approx(before, rel=0.25)
 
