@@ -136,8 +136,8 @@ class Schema:
             # Weeks that end on another day, or months by their start or end, are the same steps.
             if one.has_datetime_index and abs(step_seconds(one.freq) / self.step - 1) > 0.1:
                 raise ValueError(
-                    f"`series` (series {index}) has frequency {one.freq_str!r}, but the model is for "
-                    f"{self.freq!r}. Resample it, or fit another model."
+                    f"`series` (series {index}) has frequency {one.freq_str!r}, but the model is "
+                    f"for {self.freq!r}. Resample it, or fit another model."
                 )
 
     def _check_names(self, where: str, expected: list[str], given: list[str]) -> None:
