@@ -156,7 +156,7 @@ class HistoricalForecasts:
         spans = pd.Series(positions).groupby(owners).agg(["min", "max"])
         starts = [self.series[owner].time_index[first] for owner, first, _ in spans.itertuples()]
         parts, rows = [], []
-        for start, own in spans.groupby(starts):
+        for start, own in spans.groupby(pd.Index(starts)):
             series = [self.series[owner][: last + ahead] for owner, _, last in own.itertuples()]
             settings = self.options | {"start": start, "start_format": "value"}
             data = (series, *self._covariates(own.index))

@@ -159,13 +159,12 @@ def forecast(tables: dict[str, pd.DataFrame], options: argparse.Namespace) -> No
     if not len(times):
         sys.exit(f"Column {options.target!r} is empty.")
     start = pd.Timestamp(times[int(0.8 * len(times))])
-    before, after = options.input + options.horizon, options.horizon
-    names = [n for n, t in known.items() if sum(t < start) >= before and sum(t >= start) >= after]
-    need = f"{before} values before {start} and {after} from then on"
-    if not names:
-        sys.exit(f"No series has {need}. Lower --input or --horizon.")
+    names = [name for name, own in known.items() if sum(own[1:] >= start) >= options.horizon]
+    need = f"{options.horizon} values to forecast from {start} on"
+    if not names or start == times[0]:
+        sys.exit(f"No series has a history and {need}. Lower --horizon.")
     if left := [name for name in tables if name not in names]:
-        print(f"{len(left)} series, such as {left[0]!r}, lack {need} and are left out.")
+        print(f"{len(left)} series, such as {left[0]!r}, lack {need}, and are left out.")
 
     def read(columns: list[str]) -> list[TimeSeries] | None:
         return [TimeSeries.from_dataframe(tables[n][columns]) for n in names] if columns else None
@@ -176,22 +175,18 @@ def forecast(tables: dict[str, pd.DataFrame], options: argparse.Namespace) -> No
         series = list(map(TimeSeries.with_static_covariates, series, labels))
     past, future = read(options.past), read(options.future)
 
-    calendar = {"cyclic": {"future": ["hour", "dayofweek"]}}
-    several_a_day = series[0].time_index.normalize().has_duplicates
-    model = FusionTransformerModel(
-        options.input,
-        options.horizon,
-        add_encoders=calendar if several_a_day else None,
-        random_state=0,
-    )
-    model.fit([one.drop_after(start) for one in series], past, future)
+    model = FusionTransformerModel(options.input, options.horizon, random_state=0)
+    begun = [index for index, one in enumerate(series) if one.start_time() + one.freq < start]
+    covariates = (many and [many[index] for index in begun] for many in (past, future))
+    model.fit([series[index].drop_after(start) for index in begun], *covariates)
     result = backtest(model, series, past, future, start=start)
     print(result)
 
     origins = [[one.end_time() + one.freq] for one in series]
     if future:
         origins = [
-            [min(*o, own.time_index[-after])] for o, own in zip(origins, future, strict=True)
+            [min(*o, own.time_index[-options.horizon])]
+            for o, own in zip(origins, future, strict=True)
         ]
     explainer = ForecastExplainer(model, series, past, future)
     print(explainer.report(options.report, origins=origins, units=options.unit, backtest=result))

@@ -89,10 +89,10 @@ def chronological_split(
         parts = [one[int(s[0]) : int(s[-1]) + 1] for one, s in zip(panel, masks, strict=True)]
         return parts[0] if isinstance(series, TimeSeries) else parts
 
-    window = history + ahead
-    train = period("training", 0, (validation_start if validation else test_start) - gap, window)
+    shortest = getattr(model, "min_input_chunk_length", history) + ahead
+    train = period("training", 0, (validation_start if validation else test_start) - gap, shortest)
     period("test", test_start, len(times), ahead)
     held_out = None
     if validation:
-        held_out = period("validation", validation_start - history, test_start - gap, window)
+        held_out = period("validation", validation_start - history, test_start - gap, shortest)
     return Split(train, held_out, times[test_start])

@@ -79,7 +79,8 @@ class Window(pydantic.BaseModel):
                 need = f"needs `{field}`: {names}" if names else f"takes no `{field}`"
                 raise ValueError(f"The model {need}.")
         static = self._static(schema)
-        series = self.series.to_series("series", columns["series"], static=static)
+        freq = schema.freq if isinstance(self.series.index[0], str) else None
+        series = self.series.to_series("series", columns["series"], freq, static)
         past, future = (
             (table := getattr(self, field)) and table.to_series(field, columns[field], series.freq)
             for field in ("past_covariates", "future_covariates")
@@ -151,7 +152,7 @@ def _times(field: str, index: list[Any]) -> pd.Index:
 
 
 def _regular(field: str, times: pd.Index, freq: Any) -> pd.Index:
-    """Return the times with their frequency. `freq` serves those too few to show one."""
+    """Return the times with their frequency. That is `freq` wherever they fit it."""
     if freq is not None and isinstance(times, pd.DatetimeIndex) == isinstance(freq, int):
         raise ValueError(f"`{field}.index` must hold the same kind of times as `series.index`.")
     grid: pd.Index | None = None
@@ -159,11 +160,13 @@ def _regular(field: str, times: pd.Index, freq: Any) -> pd.Index:
         if not isinstance(times, pd.DatetimeIndex):
             first, step = int(times[0]), int(times[1] - times[0]) if len(times) > 1 else freq or 1
             grid = pd.RangeIndex(first, first + len(times) * step, step)
-        elif freq := times.inferred_freq or freq:  # type: ignore[attr-defined]
-            grid = pd.date_range(times[0], periods=len(times), freq=freq)
+        else:
+            steps = filter(None, (freq, times.inferred_freq))  # type: ignore[attr-defined]
+            grids = (pd.date_range(times[0], periods=len(times), freq=step) for step in steps)
+            grid = next(filter(times.equals, grids), None)
     if grid is not None and grid.equals(times):
         return grid
     raise ValueError(
-        f"`{field}.index` must rise in equal steps, at least three of them. Sort it, and send a "
+        f"`{field}.index` must rise in equal steps, at the training frequency. Sort it, and send a "
         "missing step as a row of nulls, as `DataFrame.asfreq` makes."
     )

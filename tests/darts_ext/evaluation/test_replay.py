@@ -47,3 +47,22 @@ def test_each_forecast_comes_from_a_model_that_knew_only_what_preceded_its_updat
 def test_a_routine_that_cannot_be_replayed_is_refused(model, options, message):
     with pytest.raises(ValueError, match=message):
         backtest(model.fit(PANEL[0][:200]), PANEL[0], **options)
+
+
+def test_our_models_routine_is_replayed_as_by_hand(tiny, wave):
+    panel = [wave(length=160, seed=seed, noise=np.repeat([[0.1], [1]], 80, 0)) for seed in (0, 1)]
+    model = tiny().fit([one[:80] for one in panel])
+    result = backtest(model, panel, stride=20, update_every=2, sums=True, name="m")
+    stale = model.predict(4, panel[1][:140], predict_likelihood_parameters=True).values()
+    model.update([one[:120] for one in panel])
+    fresh = model.predict(4, panel[1][:140], predict_likelihood_parameters=True).values()
+    np.testing.assert_allclose(result.models["m"].bounds[:, -1, :, 0], fresh.T[::2], rtol=1e-5)
+    assert not np.allclose(fresh, stale)
+    assert result.sums().loc[("m", "sum of total"), "count"] == 4
+
+
+def test_a_single_series_with_step_numbers_is_replayed(wave):
+    series = wave(freq=3)
+    result = backtest(Refitting(2).fit(series[:80]), series, stride=5, update_every=2, name="m")
+    expected = Refitting(2).fit(series[:90]).predict(1, series[:95])
+    np.testing.assert_allclose(result.models["m"].point[-1], expected.values())

@@ -6,7 +6,7 @@ from darts.utils.timeseries_generation import linear_timeseries
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_ext.evaluation import chronological_split
+from darts_ext.evaluation import backtest, chronological_split
 
 MODEL = DLinearModel(12, 4, output_chunk_shift=2)
 
@@ -33,3 +33,12 @@ def test_a_series_with_too_little_left_is_named():
     long = linear_timeseries(length=200)
     with pytest.raises(ValueError, match=r"Series 1 has 0 steps in the training period.*gap"):
         chronological_split([long, long[150:]], MODEL)
+
+
+def test_a_young_series_is_split_and_backtested_with_a_model_that_takes_short_histories(tiny, wave):
+    panel, model = [wave(), wave()[74:]], tiny()
+    split = chronological_split(panel, model, validation=0, gap=0)
+    assert [len(one) for one in split.train] == [80, 6]
+    result = backtest(model.fit(split.train), [*panel, wave()[90:]], name="m")
+    assert result.truth.index.to_frame()["series"].value_counts().to_dict() == {0: 17, 1: 17, 2: 6}
+    assert result.models["m"].point[17] == pytest.approx(model.predict(4, split.train[1]).values())

@@ -47,3 +47,10 @@ def saved(served, tmp_path_factory):
     path = tmp_path_factory.mktemp("serving") / "model.pt"
     served.save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def empty_feed(inputs, edited):
+    """The inputs, with no future covariates in the forecast period."""
+    future = edited(inputs["future_covariates"], slice(100, None), float("nan"))
+    return inputs | {"future_covariates": future}

@@ -58,9 +58,8 @@ def test_endless_work_is_stopped_and_the_next_request_is_served(limit, status, a
     assert ask(reduce="mean").status_code == 200
 
 
-def test_a_warning_reaches_the_client(ask, inputs):
-    reply = ask(series=inputs["series"] * 1e-9, reduce="mean")
-    assert "far smaller scale" in reply.headers["X-Warnings"]
+def test_a_warning_reaches_the_client(ask, empty_feed):
+    assert "heat" in ask(**empty_feed, reduce="mean").headers["X-Warnings"]
 
 
 def test_the_time_out_fires_while_a_request_waits_its_turn(saved, inputs, body):
@@ -71,3 +70,11 @@ def test_the_time_out_fires_while_a_request_waits_its_turn(saved, inputs, body):
             return await endpoint.explain(ExplainRequest(**body(**inputs)))
 
     assert asyncio.run(ask_while_busy()).status_code == 504
+
+
+def test_a_history_shorter_than_the_input_is_explained(ask, served, inputs):
+    short = inputs | {"series": inputs["series"][-2:]}
+    rows = json.loads(ask(horizons=1, **short).body)["forecasts"]
+    assert [row["forecast"] for row in rows] == pytest.approx(
+        served.predict(1, **short).values()[0]
+    )

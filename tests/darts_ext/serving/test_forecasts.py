@@ -58,6 +58,18 @@ def test_any_kind_of_index_is_continued(freq, tiny, wave, tmp_path, body, assert
     assert_forecast(content, model.predict(4))
 
 
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_a_short_history_gets_the_training_frequency_and_the_calendar(
+    length, tiny, wave, tmp_path, body, assert_forecast
+):
+    series, heat = wave(freq="B", length=300), wave(["heat"], 310, freq="B")
+    model = tiny().fit(series, future_covariates=heat)
+    model.save(tmp_path / "model.pt")
+    history, known = series[-length:], heat[300 - length : 304]
+    [(_, content)] = answer(started(tmp_path / "model.pt"), body(history, None, known))
+    assert_forecast(content, model.predict(4, history, None, known))
+
+
 def last_row(field, row):
     return lambda request: request[field]["data"].__setitem__(-1, row)
 
@@ -84,13 +96,15 @@ FAULTS = {
     "'b' must hold numbers": last_row("series", [1.0, "high"]),
     "'a' must hold numbers": last_row("series", [[1.0], 1.0]),
     "infinite": last_row("series", [1.0, float("inf")]),
-    "not finite": last_row("series", [1.0, 1e308]),
     "ISO 8601": times(lambda index: ["noon", *index[1:]]),
     "time zone": times(lambda index: [f"{time}Z" for time in index]),
     "equal steps": times(lambda index: ["2020-01-01T00:00:00.000", *index[1:]]),
     "must rise": times(lambda index: index[::-1]),
     "same kind of times": times(lambda index: list(range(len(index)))),
-    "too short": rows("series", slice(-5, None)),
+    "has frequency '2h'": lambda request: [
+        rows(field, slice(None, None, 2))(request)
+        for field in ("series", "past_covariates", "future_covariates")
+    ],
     "`past_covariates`": rows("past_covariates", slice(50)),
 }
 
@@ -114,15 +128,14 @@ def test_a_fault_of_the_server_is_logged_and_not_blamed_on_the_client(api, input
     assert "private" in caplog.text
 
 
-def test_a_warning_reaches_only_the_client_that_caused_it(api, inputs, body):
-    faint = inputs | {"series": inputs["series"] * 1e-9}
-    requests = [ForecastRequest(**body(**one)) for one in (inputs, faint, inputs, faint)]
+def test_a_warning_reaches_only_the_client_that_caused_it(api, inputs, empty_feed, body):
+    requests = [ForecastRequest(**body(**one)) for one in (inputs, empty_feed, inputs, empty_feed)]
     replies = api.answer(requests)
     assert [reply.status_code for reply in replies] == [200] * 4
     notes = [json.loads(reply.headers.get("X-Warnings", "[]")) for reply in replies]
     assert notes[0] == notes[2] == []
     assert notes[1] == notes[3]
-    assert "far smaller scale" in notes[1][0]
+    assert "heat" in notes[1][0]
 
 
 def test_warnings_in_any_script_fit_in_a_header():
@@ -141,3 +154,9 @@ def test_a_number_is_read_as_the_label_that_spells_it(tiny, wave, tmp_path, body
     replies = answer(started(tmp_path / "model.pt"), *requests)
     for (_, content), shop in zip(replies, [0, 0, 1, 2, 3, 4], strict=True):
         assert_forecast(content, model.predict(4, shops[shop]))
+
+
+def test_a_forecast_that_is_not_finite_is_refused(api, inputs, body):
+    with patch.object(api.model, "predict", return_value=[inputs["series"] * np.inf]):
+        [(status, content)] = answer(api, body(**inputs))
+    assert (status, "not finite" in content["detail"]) == (422, True)

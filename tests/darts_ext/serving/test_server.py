@@ -92,12 +92,12 @@ def test_info_lists_the_columns_to_send(client):
 def test_under_load_each_reply_belongs_to_its_request(
     client, served, inputs, body, assert_forecast
 ):
-    lengths = [5 if index % 7 == 3 else 20 + index for index in range(48)]
-    calls = [inputs | {"series": inputs["series"][:length]} for length in lengths]
-    bodies = [body(**call) for call in calls]
+    calls = [inputs | {"series": inputs["series"][:length]} for length in range(1, 49)]
+    steps = [9999 if index % 7 == 3 else 4 for index in range(48)]
+    bodies = [body(**call, n=n) for call, n in zip(calls, steps, strict=True)]
     with ThreadPoolExecutor(24) as pool:
         replies = list(pool.map(lambda one: client.post("/predict", json=one), bodies))
-    assert [reply.status_code for reply in replies] == [422 if n == 5 else 200 for n in lengths]
+    assert [reply.status_code for reply in replies] == [200 if n == 4 else 422 for n in steps]
     for call, reply in zip(calls, replies, strict=True):
         if reply.is_success:
             assert_forecast(reply.json(), served.predict(4, **call))

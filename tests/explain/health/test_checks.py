@@ -74,7 +74,9 @@ def test_a_broken_part_of_a_network_is_found(
 ):
     model = trained[model_class]
     [weight] = [w for name, w in model.model.named_parameters() if name.endswith(parameter)]
-    monkeypatch.setattr(weight, "data", torch.zeros_like(weight) + torch.tensor(value))
+    broken = torch.zeros_like(weight)
+    broken[: np.size(value)] = torch.tensor(value)  # Any calendar columns come last.
+    monkeypatch.setattr(weight, "data", broken)
     [finding] = findings(model, check, LOAD)
     assert words in finding.summary
 
