@@ -31,9 +31,12 @@ def data_in_use(trainer: pl.Trainer) -> tuple[ModelData, ModelData | None, list[
     data = _data(validation)
     if not isinstance(validation, TrainingWindows):
         return training, data, [0] * len(data.series)
-    # These may be the tails of the training series.
     windows, starts = validation.windows, np.array([len(one) for one in data.series])
     np.minimum.at(starts, windows.series_index[validation.rows], windows.origin[validation.rows])
+    if windows is getattr(module.train_dataset, "windows", None):
+        # These are stretches of the training series, and only what follows all training is unseen.
+        rows = module.train_dataset.rows
+        np.maximum.at(starts, windows.series_index[rows], windows.origin[rows] + 1)
     return training, data, starts.tolist()
 
 
