@@ -39,7 +39,9 @@ from darts_ext.adapters.first_origins import from_full_windows
 from darts_ext.adapters.fitted.model_data import as_list, check_fitted
 from darts_ext.adapters.likelihoods import check_support
 from darts_ext.base import arguments, predictor
+from darts_ext.base.fit_summary import FitSummary, summarise
 from darts_ext.base.inputs.notices import warn_of_inputs
+from darts_ext.base.inputs.survey import Survey
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.spec import VERSION, Spec
 from darts_ext.base.storage import pickled, portable, snapshot
@@ -48,8 +50,6 @@ from darts_ext.base.train import budget, closed_form, steps
 from darts_ext.base.train.guidance import DEFAULT_WEIGHT, Guide, Spurious, read_marks
 from darts_ext.base.train.plan import Plan
 from darts_ext.base.train.progress import guarded
-from darts_ext.base.train.summary import FitSummary, summarise
-from darts_ext.base.train.survey import Survey
 from darts_ext.base.train.trainer import (
     check_precision,
     new_trainer,

@@ -27,6 +27,7 @@ from darts_ext.base.heads.joint import Dependence
 from darts_ext.base.heads.parametric import LikelihoodOutput, PointOutput
 from darts_ext.base.heads.paths import sample_paths
 from darts_ext.base.heads.quantiles import QuantileOutput
+from darts_ext.base.heads.targets import Targets, holds
 from darts_ext.base.inputs.frame import Frame, from_rows, to_rows
 from darts_ext.base.inputs.gaps import with_outages
 from darts_ext.base.inputs.preparation import Preparation
@@ -37,7 +38,6 @@ from darts_ext.base.train.averaging import BestAverage
 from darts_ext.base.train.cuda_graph import Replay, is_replayable
 from darts_ext.base.train.plan import Plan, Record
 from darts_ext.base.train.progress import Progress
-from darts_ext.base.train.targets import Targets, holds
 from darts_ext.layers.network import Network, NetworkOutput
 
 

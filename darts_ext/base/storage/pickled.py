@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from darts.utils.serialization import add_safe_globals
 from darts.utils.serialization.torch import load_wrapper_safely
+from dateutil.relativedelta import relativedelta, weekday
 
 from darts_ext.base.storage.snapshot import DamagedFileError
 from darts_ext.support.files import atomic_write
@@ -17,8 +18,9 @@ from darts_ext.support.files import atomic_write
 # Darts' own loader takes a model for unfitted unless it finds a `.ckpt` file beside it.
 MARKER = b"darts-ext keeps the weights in the main file.\n"
 
-# Business hours and custom business days hold these. Building them runs no code.
-add_safe_globals([datetime.time, np.busdaycalendar])
+# Business hours, custom business days and `DateOffset`s hold these.
+# Building them runs no code.
+add_safe_globals([datetime.time, np.busdaycalendar, relativedelta, weekday])
 
 
 def write(model: Any, path: str | os.PathLike[str]) -> None:

@@ -14,7 +14,7 @@ from darts_ext.adapters.likelihoods import point_forecast
 from darts_ext.base.guess.shrinkage import kept_share
 from darts_ext.base.heads.quantiles import QuantileOutput
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.train.evidence import Evidence, Scored
+from darts_ext.base.train.held_out import Evidence, Scored
 
 MEMORY = 15.0  # forecasts' worth of evidence that an earlier calibration counts as
 FIRST_MEMORY = 1.0  # the same for a network's own quantiles

@@ -10,13 +10,13 @@ from darts_ext.adapters.data.windows import WindowShape
 from darts_ext.base.guess.examples import Examples
 from darts_ext.base.guess.forecaster import Forecaster
 from darts_ext.base.heads.quantiles import QuantileOutput
+from darts_ext.base.heads.targets import Targets
 from darts_ext.base.inputs.frame import from_rows, to_rows
 from darts_ext.base.inputs.preparation import Preparation
+from darts_ext.base.inputs.survey import Survey
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.spec import Spec
 from darts_ext.base.train.plan import Plan
-from darts_ext.base.train.survey import Survey
-from darts_ext.base.train.targets import Targets
 
 KNEE = 0.3
 LEAST_SWING = 0.15  # of a window's level; under it, the log scale is nearly straight

@@ -15,12 +15,12 @@ from darts.utils.data import TorchTrainingDataset
 from darts_ext.adapters.data.folds import Folds
 from darts_ext.adapters.data.schema import Many
 from darts_ext.adapters.data.training_set import TrainingWindows, collate
+from darts_ext.base.inputs.survey import Survey
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.train import budget
 from darts_ext.base.train.calibration import Conclusion
-from darts_ext.base.train.evidence import Evidence
+from darts_ext.base.train.held_out import Evidence
 from darts_ext.base.train.plan import Plan, Record
-from darts_ext.base.train.survey import Survey
 
 VALIDATION_ROWS = 1024  # in each round
 CONCLUSION_ROWS = 4096

@@ -9,14 +9,14 @@ import torch
 from darts_ext.adapters.data.folds import Tail
 from darts_ext.adapters.data.season import step_numbers
 from darts_ext.adapters.data.training_set import TrainingWindows
+from darts_ext.base.fit_summary import describe
+from darts_ext.base.inputs.survey import Survey
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.train import budget, closed_form
 from darts_ext.base.train.calibration import MEMORY, measure, recalibrate
-from darts_ext.base.train.evidence import Evidence
+from darts_ext.base.train.held_out import Evidence
 from darts_ext.base.train.plan import Plan
 from darts_ext.base.train.steps import VALIDATION_ROWS, having_seen
-from darts_ext.base.train.summary import describe
-from darts_ext.base.train.survey import Survey
 
 STEPS = 30
 PACE = 0.1  # of the learning rate

@@ -7,7 +7,7 @@ from darts import TimeSeries
 from torch.testing import assert_close
 
 from darts_ext.adapters.data.windows import WindowShape
-from darts_ext.base.train.evidence import Evidence
+from darts_ext.base.train.held_out import Evidence
 
 
 def inside(model, series, start, horizon):

@@ -7,7 +7,7 @@ from darts.utils.data import TorchTrainingDataset
 from darts_ext.adapters.data.training_set import TrainingWindows
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.train.calibration import Measured
-from darts_ext.base.train.evidence import Evidence
+from darts_ext.base.train.held_out import Evidence
 
 
 class FitSummary(Mapping[str, str]):

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from darts_ext.adapters.data.training_set import ScaledBatch, TrainingWindows, collate
+from darts_ext.base.heads.targets import Targets
 from darts_ext.base.inputs.frame import Frame, LogScale
 from darts_ext.base.module import ForecastModule
-from darts_ext.base.train.targets import Targets
 
 ROWS_AT_ONCE = 256
 
