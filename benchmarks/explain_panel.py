@@ -5,27 +5,19 @@ python -m benchmarks.explain_panel --suite FOLDER
 
 import argparse
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 import torch
 from darts import TimeSeries
 
+from benchmarks.timing import cpu_timed
 from darts_ext import FusionTransformerModel
 from darts_ext.explain import ForecastExplainer
 
 _COVARIATES = ["price", "mean_price", "deal", "feat"]
 _STEPS, _ROWS = 8, 1024
-
-
-def cpu_seconds(job: Callable[[], object]) -> float:
-    """Time a job by the processor, so that other work on the machine counts less."""
-    start = time.process_time()
-    job()
-    return time.process_time() - start
 
 
 def main() -> None:
@@ -63,7 +55,7 @@ def main() -> None:
         }
         bare_passes()  # the first pass allocates
         print(
-            pd.Series({name: cpu_seconds(job) for name, job in jobs.items()}).round(2).to_string()
+            pd.Series({name: cpu_timed(job)[0] for name, job in jobs.items()}).round(2).to_string()
         )
 
 

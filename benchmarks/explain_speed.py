@@ -21,7 +21,7 @@ from darts.models import TiDEModel
 from darts.models.forecasting.torch_forecasting_model import TorchForecastingModel
 from torch import Tensor
 
-from benchmarks.timing import timed
+from benchmarks.timing import cpu_timed
 from darts_ext import FusionTransformerModel, InterpretableTFTModel, LongHorizonTransformerModel
 from darts_ext.datasets import simulate_load
 from darts_ext.explain import Case, ForecastExplainer
@@ -77,14 +77,14 @@ def against_captum(model: TorchForecastingModel, baseline: Any, origins: pd.Inde
     explainer.explain(reduce="mean")  # the first call imports and allocates
     for origin in origins:
         request = {"origins": origin, "baseline": baseline}
-        seconds, result = timed(explainer.explain, **request)
+        seconds, result = cpu_timed(explainer.explain, **request)
         ours, exact = result.data, explainer.explain(**request, n_steps=256).data["attribution"]
         gap = abs(ours["forecast"] - ours["baseline_forecast"]).mean()
         distance = abs(ours["attribution"] - exact).sum("input") / abs(exact).sum("input")
         rows.append(
             {
                 "seconds": seconds,
-                "Captum seconds": timed(captum_per_horizon, explainer.cases(**request)[0])[0],
+                "Captum seconds": cpu_timed(captum_per_horizon, explainer.cases(**request)[0])[0],
                 "worst completeness %": 100 * float(abs(ours["completeness_error"]).max() / gap),
                 "worst distance from 256 steps %": 100 * float(distance.max()),
             }
@@ -99,9 +99,9 @@ def against_shap(model: TorchForecastingModel) -> pd.Series:
     """Time one forecast, every horizon, from building the explainer on."""
     load, covariates = data()
     last = load[-model.input_chunk_length :]
-    ours, result = timed(lambda: ForecastExplainer(model).explain(last, None, covariates))
+    ours, result = cpu_timed(lambda: ForecastExplainer(model).explain(last, None, covariates))
     fewest = 2 * result.data.sizes["input"] + 1  # shap's default is too few for so many inputs
-    peer, _ = timed(
+    peer, _ = cpu_timed(
         lambda: ShapExplainer(model, batch_size=1024).explain_single(
             last, None, covariates, max_evals=fewest
         )
@@ -113,13 +113,13 @@ def at_scale(steps: int, origins: int) -> pd.Series:
     """Measure the reference task, 672 in and 96 out. It needs a process of its own."""
     quieten()
     explainer, times = ForecastExplainer(fitted("fusion", steps, 672, 96)), data()[0].time_index
-    figures = {"one forecast, every horizon, seconds": timed(explainer.explain)[0]}
+    figures = {"one forecast, every horizon, seconds": cpu_timed(explainer.explain)[0]}
     for method in ("occlusion", "shapley"):
-        figures[f"the same by {method}, seconds"] = timed(explainer.explain, method=method)[0]
-    figures["its AOPC, seconds"] = timed(explainer.faithfulness)[0]
-    figures["its rules, seconds"] = timed(explainer.rules)[0]
+        figures[f"the same by {method}, seconds"] = cpu_timed(explainer.explain, method=method)[0]
+    figures["its AOPC, seconds"] = cpu_timed(explainer.faithfulness)[0]
+    figures["its rules, seconds"] = cpu_timed(explainer.rules)[0]
     for count in (origins // 10, origins):
-        seconds, _ = timed(explainer.explain, origins=times[-count:], reduce="mean")
+        seconds, _ = cpu_timed(explainer.explain, origins=times[-count:], reduce="mean")
         figures[f"{count:,} origins at the mean horizon, seconds"] = seconds
     figures["peak memory, GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     start = time.perf_counter()
@@ -143,7 +143,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--steps", type=int, default=400, help="training steps")
-    parser.add_argument("--repeats", type=int, default=3, help="origins that are timed")
+    parser.add_argument("--repeats", type=int, default=3, help="origins that are cpu_timed")
     parser.add_argument("--origins", type=int, default=1000, help="origins for the memory check")
     args = parser.parse_args()
     quieten()

@@ -1,4 +1,4 @@
-"""The two clocks that the benchmarks share."""
+"""The clocks that the benchmarks share."""
 
 import statistics
 import time
@@ -12,6 +12,13 @@ def timed(job: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, An
     start = time.perf_counter()
     result = job(*args, **kwargs)
     return time.perf_counter() - start, result
+
+
+def cpu_timed(job: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
+    """Return one call's processor time, which other work on the machine disturbs less."""
+    start = time.process_time()
+    result = job(*args, **kwargs)
+    return time.process_time() - start, result
 
 
 def median_seconds(job: Callable[[], Any], repeats: int = 1) -> float:
