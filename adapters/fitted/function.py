@@ -148,6 +148,12 @@ class ForecastFunction:
         twin._ask(**current | changes)
         return twin
 
+    def as_read(self, inputs: Tensor, series: Owners = 0) -> Tensor:
+        """Return ``(rows, inputs)`` with NaN for the glitches that the model ignores."""
+        if not self.reads_gaps:
+            return inputs
+        return inputs.masked_fill(self.runner.ignored(self._scaled(inputs, series)), torch.nan)
+
     def internals(self, inputs: Tensor, series: Owners = 0) -> Internals:
         """Return what the network does on its first pass over ``(rows, inputs)``."""
         return self.runner.internals(self._scaled(inputs, series))

@@ -227,6 +227,7 @@ def _pick(kind: str, history: History, batch: Batch, pool: Callable[[int], _Pool
             places = [(case, i) for case, one in own.items() for i in range(len(one.series))]
             series, positions = (np.concatenate([one[i] for one in own.values()]) for i in (2, 3))
             found, cells = source.windows(series, positions), tuple(torch.tensor(places).T)
+            found = batch.function.as_read(found, batch.series[cells[0].numpy()])
             windows[cells], gaps[cells] = found, (found.isnan() & ~batch.hidden).sum(-1).float()
     comparisons = [Comparison("flat", "the window's own mean")] * len(batch)
     if lacking := [case for case, one in pools.items() if one is None]:

@@ -141,6 +141,10 @@ class Request(Sequence[Case]):
     def batch(self, cases: Sequence[int]) -> Batch:
         """Return some cases with their baselines."""
         batch = self.baseline(self.history, self.read(cases))
+        # A model drops a glitch all at once, and no gradient would show that jump.
+        inputs = self.function.as_read(batch.inputs, batch.series)
+        windows = self.function.as_read(batch.baselines, batch.series[batch.owners])
+        batch = replace(batch, inputs=inputs, baselines=windows)
         _check_gaps(batch)
         return batch
 

@@ -8,11 +8,11 @@ import xarray as xr
 from darts_ext.adapters.fitted.flat_inputs import STATIC, TARGET
 from darts_ext.explain.attribution.grouping import drivers_of
 from darts_ext.explain.cases.request import Request
-from darts_ext.explain.report.wording import percent
 from darts_ext.explain.words.amounts import Amounts
 from darts_ext.explain.words.durations import TimeUnits
 from darts_ext.explain.words.naming import Naming, plain_name
 from darts_ext.explain.words.segments import FORECAST_PERIOD, Segment, name_segments
+from darts_ext.explain.words.wording import percent
 
 
 @dataclass(frozen=True)

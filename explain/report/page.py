@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from darts_ext.evaluation.result import NAIVE
 from darts_ext.explain.report.confidence import VERDICTS
 from darts_ext.explain.report.sentences import REDUCED
-from darts_ext.explain.report.wording import cycle, percent, significant
 from darts_ext.explain.words.naming import plain_name
+from darts_ext.explain.words.wording import cycle, percent, significant
 
 PHONE_INCHES = 4.6  # a phone shows 10-point text at this width at about 10 pixels
 # Outlines need no font on the reader's machine, and a fixed salt makes the page repeatable.

@@ -19,9 +19,9 @@ from darts_ext.explain.report.details import Details
 from darts_ext.explain.report.drivers import Driver, Variables
 from darts_ext.explain.report.measurements import COLUMNS
 from darts_ext.explain.report.sentences import Reference
-from darts_ext.explain.report.wording import cycle, moment, period
 from darts_ext.explain.words.amounts import Amounts
 from darts_ext.explain.words.naming import Naming
+from darts_ext.explain.words.wording import cycle, moment, period
 
 _MISSING_MATTERS = 0.05  # of a forecast's effects
 _NEGLIGIBLE = 0.01  # of the range of the target's own values

@@ -117,3 +117,28 @@ def test_gradients_taken_together_equal_those_taken_one_by_one(model_class, nois
     apart = attribute(case.batch)
     assert apart.abs().max() > 1e-3
     torch.testing.assert_close(together, apart, atol=1e-6, rtol=0)
+
+
+def test_a_glitch_that_the_model_ignores_is_explained_as_a_gap(noise, barely_fit, assert_adds_up):
+    series = noise(["load"]) + 100
+    model = barely_fit(FusionTransformerModel, 24, 4, data=[series], steps=3)
+    glitched = series.copy()
+    glitched.all_values(copy=False)[[-3, -60]] = 9999
+    with pytest.warns(UserWarning):
+        expected = model.predict(4, glitched).values()
+    for baseline in ("usual", series.time_index[-48]):
+        result = ForecastExplainer(model).explain(glitched, baseline=baseline)
+        assert_adds_up(result, expected)
+        assert result.data["value"].max() < 200 and result.data["baseline_value"].max() < 200
+
+
+@pytest.mark.filterwarnings("ignore:.*baseline")
+def test_series_shorter_than_the_window_are_explained(noise, barely_fit, assert_adds_up):
+    series = [noise(["load"], length, seed=length, freq="D") for length in (200, 14, 2)]
+    model = barely_fit(FusionTransformerModel, 28, 7, data=[series], steps=3)
+    result = ForecastExplainer(model).explain(series)
+    assert_adds_up(result, [one.values() for one in model.predict(7, series)])
+    earlier = model.predict(7, series[1][:7]).values()
+    np.testing.assert_allclose(result.data["baseline_forecast"][1], earlier, atol=1e-5)
+    padding = result.select(series=2).to_dataframe().query("variable == 'load' and lag < -2")
+    assert not padding["attribution"].any()

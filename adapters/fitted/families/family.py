@@ -54,6 +54,10 @@ class Runner(ABC):
         Past the output chunk, the point forecast is fed back.
         """
 
+    def ignored(self, inputs: Tensor) -> Tensor:
+        """Mark the inputs that the model takes for glitches, and reads as missing."""
+        return torch.zeros_like(inputs, dtype=torch.bool)
+
     def shapley(self, inputs: Tensor, baselines: Tensor, point: bool) -> Tensor | None:
         """Return the exact Shapley values of `point` or `raw`, if the model's form gives them.
 

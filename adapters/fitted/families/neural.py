@@ -185,6 +185,13 @@ class ModuleRunner(Runner):
             )
         return torch.cat(passes, dim=1)[:, steps[0, :, 0].long()].cpu().double()
 
+    def ignored(self, inputs: Tensor) -> Tensor:
+        marks = super().ignored(inputs)
+        if self.is_own:
+            target = self.layout.split(inputs)[TARGET].to(self.module.device)
+            self.layout.split(marks)[TARGET][:] = self.module.hide_outliers(target).isnan().cpu()
+        return marks
+
     @torch.no_grad()
     def internals(self, inputs: Tensor) -> Internals:
         batch = self._batch(inputs)

@@ -90,3 +90,11 @@ def test_plots_of_several_forecasts_return_their_figure(result):
     assert result.plot_horizons("heat").axes[0].images[0].get_array().shape == (4, 28)
     with pytest.raises(ValueError, match="Unknown variable"):
         result.plot_horizons("size")
+
+
+def test_another_target_is_a_driver_of_its_own(formula_model, noise):
+    series = noise(["orders", "revenue"])
+    model = formula_model(lambda x: x.past_target[:, -1:, [0, 0]], 3, 1, data=[series])
+    effects = ForecastExplainer(model).explain().by_variable().droplevel([0, 1, 2])
+    assert effects.loc["revenue", "orders"] == effects.loc["orders", "recent history"] != 0
+    assert effects.loc["revenue", "recent history"] == effects.loc["orders", "orders"] == 0

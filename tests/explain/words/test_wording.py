@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darts_ext.explain.report.wording import moment, period
 from darts_ext.explain.words.amounts import Amounts
 from darts_ext.explain.words.naming import plain_name
+from darts_ext.explain.words.wording import moment, period
 
 
 def read(text):
