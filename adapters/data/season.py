@@ -36,7 +36,7 @@ def season_length(freq: offsets.BaseOffset | int) -> int:
     """
     if isinstance(freq, int):
         return 1
-    if isinstance(freq, offsets.Tick):
+    if isinstance(freq, offsets.Tick) and not isinstance(freq, offsets.Day):  # a Tick in pandas 2
         step = pd.Timedelta(freq)
         if step < _DAY:
             return 1 if _DAY % step else _DAY // step
