@@ -64,7 +64,7 @@ def connect(port: int) -> closing[HTTPConnection]:
 
 @contextmanager
 def server(path: Path, *options: str) -> Iterator[int]:
-    """Run the command on a free port, and yield that port once both workers are ready."""
+    """Run the command on a free port, and yield that port once it forecasts."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "darts_ext.serving", str(path), "--port", str(port)]

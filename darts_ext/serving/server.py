@@ -7,6 +7,7 @@ import signal
 import threading
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from multiprocessing.connection import wait
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -97,8 +98,6 @@ def serve(path: str | os.PathLike[str], settings: Settings | None = None) -> Non
         server.run(settings.host, settings.port, 1, settings.log_level, generate_client_file=False)
     except KeyboardInterrupt:
         pass
-    except EOFError:  # how LitServe's wait ends when it has shut itself down
-        raise ChildProcessError("The process that makes the forecasts died.") from None
     finally:
         # LitServe stops only its own worker, and only if it had finished starting it.
         for child in set(multiprocessing.active_children()) - earlier:
@@ -123,6 +122,11 @@ class Server(litserve.LitServer):
         listener = _Listener(uvicorn.Server(config), sockets)
         listener.start()
         return {0: listener}
+
+    def _start_worker_monitoring(self, *_: Any) -> None:
+        """Wait here, since LitServe's own watcher would race with the shutdown."""
+        wait([worker.sentinel for worker in self.inference_workers])
+        raise ChildProcessError("The process that makes the forecasts died.")
 
 
 class _Listener(threading.Thread):
