@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -138,7 +139,9 @@ def test_series_shorter_than_the_window_are_explained(noise, barely_fit, assert_
     model = barely_fit(FusionTransformerModel, 28, 7, data=[series], steps=3)
     result = ForecastExplainer(model).explain(series)
     assert_adds_up(result, [one.values() for one in model.predict(7, series)])
-    earlier = model.predict(7, series[1][:7]).values()
+    origins = pd.to_datetime(result.data["baseline_origins"].values[1].split(", "))
+    histories = [series[1].drop_after(origin) for origin in origins]
+    earlier = np.mean([one.values() for one in model.predict(7, histories)], axis=0)
     np.testing.assert_allclose(result.data["baseline_forecast"][1], earlier, atol=1e-5)
     padding = result.select(series=2).to_dataframe().query("variable == 'load' and lag < -2")
     assert not padding["attribution"].any()

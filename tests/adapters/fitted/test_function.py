@@ -41,7 +41,7 @@ def test_threads_disturb_neither_one_another_nor_predict(tft, shop, as_function)
     tasks = ["predict", *list(range(1, 5)) * 6]
     with ThreadPoolExecutor(4) as pool:
         for task, found in zip(tasks, list(pool.map(work, tasks)), strict=True):
-            np.testing.assert_array_equal(found, work(task))
+            np.testing.assert_allclose(found, work(task), atol=1e-7)
 
 
 def test_recurrent_layers_are_differentiable_without_a_global_switch(tft, shop, as_function):

@@ -137,9 +137,9 @@ def test_the_extras_are_optional_and_named_when_missing():
 import sys, pytest
 sys.modules.update(dict.fromkeys(["onnx", "onnxruntime", "onnxscript", "litserve", "fastapi"]))
 import darts_ext, darts_ext.explain
-with pytest.raises(ImportError, match=r"darts-ext\\[onnx\\]"):
+with pytest.raises(ImportError, match="the `onnx` extra"):
     darts_ext.FusionTransformerModel(4, 2).to_onnx()
-with pytest.raises(ImportError, match=r"darts-ext\\[serve\\]"):
+with pytest.raises(ImportError, match="the `serve` extra"):
     import darts_ext.serving
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
