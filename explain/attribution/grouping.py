@@ -16,13 +16,15 @@ def drivers_of(data: xr.Dataset) -> tuple[np.ndarray, list[str]]:
 
     A model reads a future covariate's past to discount what the target's history already holds:
     after a hot week, "high load" and "it was hot" cancel. Counted with the covariate, that half
-    would distort its effect, so it goes with the component's own history.
+    would distort its effect, so it goes with the component's own history. The calendar stays
+    whole: its past and its future say the same thing, so a model splits their effect at will.
     """
     kind, variable = data["kind"].values, data["variable"].values
-    own = (kind == TARGET) & (variable == np.atleast_1d(data["component"].values)[:, None])
-    past = own | ((kind == FUTURE) & (data["lag"].values < 0))
     history, (codes, labels) = data.attrs["history"], pd.factorize(data["label"].values)
-    numbers, names = pd.factorize(np.array([history, *map(plain_name, labels)]))
+    plain = np.array([plain_name(label) for label in labels])
+    own = (kind == TARGET) & (variable == np.atleast_1d(data["component"].values)[:, None])
+    past = own | ((kind == FUTURE) & (data["lag"].values < 0) & (plain == labels)[codes])
+    numbers, names = pd.factorize(np.append(history, plain))
     used, ids = np.unique(np.where(past, 0, numbers[1:][codes]), return_inverse=True)
     return ids.reshape(past.shape), names[used].tolist()
 

@@ -11,6 +11,7 @@ from darts_ext.explain.attribution.values import Attribution
 from darts_ext.explain.inside.attention import Attention
 from darts_ext.explain.inside.looks import FORECAST, check_same_forecasts, forecast_index
 from darts_ext.explain.trust.trust_plots import plot_segments
+from darts_ext.explain.words.naming import plain_name
 
 _TOP = 5
 _NEGLIGIBLE = 0.01  # of all effects: being fifth among nothing is no finding
@@ -89,6 +90,13 @@ def consensus(
 def _effects(attribution: Attribution) -> pd.DataFrame:
     """A row per forecast and a column per variable and stretch of time."""
     sums = attribution.by_variable_and_segment()
+    # The parts of a calendar cancel each other at will, so it is one segment.
+    keys = [
+        (name, segment) if plain_name(name) == name else (plain_name(name), "at any step")
+        for name, segment in sums.columns
+    ]
+    sums.columns = pd.MultiIndex.from_tuples(keys, names=sums.columns.names)
+    sums = sums.T.groupby(level=[0, 1], sort=False).sum().T
     return sums.groupby(FORECAST, sort=False).mean().set_axis(forecast_index(attribution.data))
 
 

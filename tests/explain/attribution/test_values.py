@@ -98,3 +98,17 @@ def test_another_target_is_a_driver_of_its_own(formula_model, noise):
     effects = ForecastExplainer(model).explain().by_variable().droplevel([0, 1, 2])
     assert effects.loc["revenue", "orders"] == effects.loc["orders", "recent history"] != 0
     assert effects.loc["revenue", "recent history"] == effects.loc["orders", "orders"] == 0
+
+
+def test_a_calendar_whose_past_cancels_its_future_is_no_driver(formula_model, noise):
+    def formula(x):  # a week ago it was the same day
+        calendar = x.future_covariates[..., 1:] - x.historic_future_covariates[:, :1, 1:]
+        return x.future_covariates[..., :1] + 100 * calendar.sum(-1, keepdim=True)
+
+    data = noise(["load"], 100, freq="D"), None, noise(["heat"], 110, seed=1, freq="D")
+    encoders = {"cyclic": {"future": ["dayofweek"]}}
+    explainer = ForecastExplainer(formula_model(formula, 7, 1, data=data, add_encoders=encoders))
+    monday = data[0].time_index[70]
+    effects = explainer.explain(baseline=monday).by_variable().iloc[0]
+    assert effects[["recent history", "the day of the week"]].abs().max() < 1e-6
+    assert explainer.consensus(baseline=monday).table["variable"].tolist() == ["heat"]
