@@ -316,7 +316,7 @@ class ForecastExplainer:
         against
             ``"forecast"`` averages the size of the attributions. ``"error"`` replaces each variable
             by the baselines' values, and measures the rise in the absolute error. Its interval
-            comes from 12 blocks of neighbouring forecasts.
+            comes from up to 12 blocks of neighbouring origins.
         baseline
             By default ``"any_time"`` with other series' static covariates, so that every input has
             other values to be compared with.

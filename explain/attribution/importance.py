@@ -221,7 +221,9 @@ def importance_for_error(request: Request) -> Importance:
         )
     rises = rises.assign_coords({name: labels[name].values for name in OUTPUT} | {"label": names})
     count, each = rises.sizes["case"], rises.mean("horizon")
-    blocks = each.groupby(xr.DataArray(np.arange(count) * _BLOCKS // count, dims="case")).mean()
+    times, distinct = pd.factorize(rises["origin"].values)
+    ranks = times if len(distinct) > 2 else np.arange(count)  # series err together at one origin
+    blocks = each.groupby(xr.DataArray(ranks * _BLOCKS // (ranks[-1] + 1), dims="case")).mean()
     known = blocks.count("group")
     spread = np.sqrt(((blocks - blocks.mean("group")) ** 2).sum("group") / (known - 1) / known)
     return Importance(None, rises.mean("case"), count, spread * stats.t.ppf(0.975, known - 1))

@@ -115,3 +115,22 @@ def test_against_the_error_inputs_help_harm_or_do_nothing(formula_model, noise):
     assert one.by_variable().loc["decoy", "importance"] == pytest.approx(errors[0] - errors[1])
     with pytest.warns(UserWarning, match="may have been trained on"):
         explainer.importance(against="error")
+
+
+def test_series_that_err_together_are_not_counted_as_separate_evidence(formula_model, noise):
+    future = noise(["heat"], 400, seed=1)
+    panel = [noise(["load"], 400) + 0.01 * noise(["load"], 400, seed) for seed in range(2, 62)]
+    data = panel, None, [future] * 60
+    model = formula_model(lambda x: 0.1 * x.future_covariates, 4, 1, data=data)
+    explainer = ForecastExplainer(model)
+    assert explainer.explain(*data, origins="backtest").data["origin"].to_index().nunique() > 30
+
+    def margin(count):
+        origins = future.time_index[[100, 200, 300]]
+        with pytest.warns(UserWarning, match="may have been trained on"):
+            found = explainer.importance(
+                panel[:count], None, [future] * count, origins=origins, against="error"
+            )
+        return found.margin.sel(label="heat").item()
+
+    assert margin(60) == pytest.approx(margin(1), rel=0.3)
