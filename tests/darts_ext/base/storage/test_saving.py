@@ -17,8 +17,8 @@ from darts.utils.likelihood_models import GaussianLikelihood
 from darts.utils.serialization import safe_globals
 from darts.utils.serialization.base import UnpicklingError
 
+from darts_ext import DamagedFileError
 from darts_ext.base.model import BaseModel
-from darts_ext.base.storage.snapshot import DamagedFileError
 
 both_formats = pytest.mark.parametrize("save", ["save", "save_safetensors"])
 
