@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib import dates, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -37,14 +38,18 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
 
 
+def _set_fonts(figure: Figure) -> None:
+    """Set them on each text, because the alternative, rcParams, is global."""
+    for text in figure.findobj(Text):
+        text.set_fontfamily(_fonts())
+        text.set_usetex(False)
+
+
 class _Figure(Figure):
     """A figure that pyplot does not hold, so nothing has to close it."""
 
     def draw(self, renderer: RendererBase) -> None:
-        # Set here because the alternative, rcParams, is global.
-        for text in self.findobj(Text):
-            text.set_fontfamily(_fonts())
-            text.set_usetex(False)
+        _set_fonts(self)
         super().draw(renderer)
 
     def show(self, warn: bool = True) -> None:
@@ -84,6 +89,20 @@ def new_figure(
         panel.set_prop_cycle(color=PALETTE)
         panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def save_svg(figure: Figure, file: io.BytesIO) -> None:
+    """Write a figure from `new_figure`, cropped. `savefig` alone would draw it twice."""
+    engine = figure.get_layout_engine()
+    assert engine is not None
+    FigureCanvasSVG(figure)
+    figure.set_dpi(72)  # as in SVG, so that the text is measured once
+    _set_fonts(figure)
+    engine.execute(figure)
+    box = figure.get_tightbbox().padded(0.1)
+    figure.set_layout_engine(None)
+    figure.savefig(file, format="svg", dpi=150, bbox_inches=box, metadata={"Date": None})
+    figure.set_layout_engine(engine)
 
 
 def label(name: object, width: int = 32, lines: int = 4) -> str:

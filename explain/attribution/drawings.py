@@ -77,7 +77,8 @@ def plot_steps(data: xr.Dataset, top: int) -> Figure:
     figure, (curve, stack) = new_figure(2, size=(9, 5), sharex=True)
     dots = "o" if len(table) == 1 else ""
     curve.plot(table.iloc[:, -2], dots, color=plotting.FORECAST, linewidth=2.2, label="forecast")
-    baseline = label(data["baseline"].values[0], 60, 1)
+    is_usual = data["comparison"].values[0] == "usual"
+    baseline = "usual forecast" if is_usual else label(data["baseline"].values[0], 60, 1)
     curve.plot(table.iloc[:, -1], dots + "--", color="#777777", linewidth=1.1, label=baseline)
     curve.set_ylabel(label(data["component"].item(), 28, 2))
     curve.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))

@@ -61,7 +61,8 @@ def plot_forecast(
     axes.plot(actual, color=ACTUAL, linewidth=1.1, zorder=3, **dots)
     axes.plot(curve["forecast"], color=FORECAST, linewidth=2.2, label="forecast", **dots)
     if len(marked) < len(curve):
-        axes.plot(marked, "o", color=FORECAST, markersize=8, markeredgecolor="white", zorder=4)
+        dot = 8 if len(marked) < 4 else 5
+        axes.plot(marked, "o", color=FORECAST, markersize=dot, markeredgecolor="white", zorder=4)
     if interval:
         band = axes.vlines if dots else axes.fill_between
         style = {"color": FORECAST, "alpha": 0.2, "linewidth": 6 if dots else 0}

@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from darts_ext.evaluation.result import NAIVE
 from darts_ext.explain.report.confidence import VERDICTS
 from darts_ext.explain.report.sentences import REDUCED
-from darts_ext.explain.words.naming import plain_name
 from darts_ext.explain.words.wording import cycle, percent, significant
+from darts_ext.support.plotting import save_svg
 
 PHONE_INCHES = 4.6  # a phone shows 10-point text at this width at about 10 pixels
 # Outlines need no font on the reader's machine, and a fixed salt makes the page repeatable.
@@ -28,7 +28,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(percent=percent, plain_name=plain_name, significant=significant)
+_TEMPLATES.filters.update(percent=percent, significant=significant)
 _TEMPLATES.globals.update(cycle=cycle, NAIVE=NAIVE, PHONE_INCHES=PHONE_INCHES)
 _TEMPLATES.globals.update(REDUCED=REDUCED, VERDICTS=VERDICTS)
 _DRAWING = threading.Lock()  # Matplotlib's settings are global
@@ -53,5 +53,5 @@ def _as_data_url(figure: Figure, inches: float | None) -> str:
         figure.set_figwidth(inches)
     image = io.BytesIO()
     with _DRAWING, matplotlib.rc_context(_SVG):
-        figure.savefig(image, format="svg", dpi=150, bbox_inches="tight", metadata={"Date": None})
+        save_svg(figure, image)
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -43,7 +43,7 @@ REFERENCES = {
     "other_series": Reference("other series", "its forecast for other series", "{} for others"),
     "scenario": Reference("scenario", "its forecast in the scenario", "{} in the scenario"),
     "what_if": Reference("real inputs", "its forecast from the real inputs", "really {}"),
-    "revision": Reference("earlier forecast", "its forecast from {when}", "{} before"),
+    "revision": Reference("earlier forecast", "its earlier forecast", "{} in the earlier forecast"),
     "miss": Reference("actual", "what happened", "{} as it turned out"),
 }
 

@@ -22,10 +22,14 @@ class Amounts:
 
     @classmethod
     def showing(cls, difference: float, level: float, unit: str = "") -> Self:
-        """Keep two digits of `difference`, and three of `level` where it is the larger."""
+        """Keep two digits of `difference`, and three of `level` where it is the larger.
+
+        Whole numbers keep one more.
+        """
         digits = [(2, difference), (3, level if abs(level) > abs(difference) else 0)]
         needed = [count - 1 - math.floor(math.log10(abs(size))) for count, size in digits if size]
-        return cls(max([0, *needed]), unit)
+        decimals = max(needed, default=0)
+        return cls(decimals + (decimals < 0), unit)
 
     def __call__(self, value: float, signed: bool = False) -> str:
         """Write a value with its unit."""
@@ -37,7 +41,7 @@ class Amounts:
         value = self.rounded(value)
         plain = self.decimals <= _MOST_DECIMALS and abs(value) < 1e15
         sign = "\N{MINUS SIGN}" if value < 0 else "+" if signed and value else ""
-        return sign + format(abs(value), f",.{self.decimals}f" if plain else ".4g")
+        return sign + format(abs(value), f",.{max(self.decimals, 0)}f" if plain else ".4g")
 
     def gap(self, value: float, other: float) -> float:
         """Subtract two values as they are written, so that the reader's own sum comes out."""

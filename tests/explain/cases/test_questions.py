@@ -114,5 +114,5 @@ def test_the_reports_tell_a_revision_a_miss_and_a_what_if(setting):
         assert summary.steps["baseline"].mean() == pytest.approx(summary.baseline_forecast)
         assert "usual" not in " ".join(summary.sentences)
     assert "above what happened" in miss.html and "it would still have been" in miss.html
-    assert "its forecast from Thu 11 Jan 2024, 08:00" in revision.html
+    assert "same times, and was made from Thu 11 Jan 2024, 08:00" in revision.html
     assert "2.0 above" not in hotter.html and "heat +2" in hotter.html

@@ -50,3 +50,8 @@ def test_encoder_columns_are_named_by_what_they_encode():
     assert list(map(plain_name, names)) == ["the hour of the day"] * 2 + ["the month"]
     assert plain_name("day of week (cos)") == "the day of the week"
     assert plain_name("hour_sin") == "hour_sin"
+
+
+def test_large_amounts_claim_no_more_digits_than_matter():
+    assert Amounts.showing(4_466_593, 20_732_293)(20_732_293) == "20,730,000"
+    assert Amounts.showing(264, 1251)(1251) == "1,251"
