@@ -18,8 +18,10 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from fastapi import Response
 
 from darts_ext.explain import ForecastExplainer
@@ -83,14 +85,12 @@ def answer(
             served.model.predict(steps, *data, show_warnings=False)  # for its checks of the input
             options = request.model_dump(exclude=set(served.columns))
             attribution = explainer.explain(*data, **options)
-            sums = attribution.by_variable_and_segment().melt(
-                ignore_index=False, value_name="attribution"
-            )
             content = {
                 "method": attribution.method,
                 "baseline": attribution.baseline,
                 "forecasts": records(attribution.forecasts().drop(columns="series")),
-                "attributions": records(sums.reset_index().drop(columns=["series", "origin"])),
+                "drivers": _rows(attribution.by_variable()),
+                "attributions": _rows(attribution.by_variable_and_segment()),
             }
         return reply(content, notes=notes)
     except Exception as error:
@@ -103,6 +103,11 @@ def answer(
             f"The explanation takes more than this server's limit of {work:g} CPU seconds. Ask for "
             'fewer `horizons` or for `"reduce": "mean"`, or raise `--max-explain-seconds`.'
         )
+
+
+def _rows(sums: pd.DataFrame) -> list[dict[str, Any]]:
+    long = sums.melt(ignore_index=False, value_name="attribution")
+    return records(long.reset_index().drop(columns=["series", "origin"]))
 
 
 def _too_late() -> Response:

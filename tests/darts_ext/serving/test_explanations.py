@@ -23,11 +23,12 @@ def ask(saved, inputs, body):
 def test_an_explanation_equals_the_explainers_own(ask, served, inputs):
     options = {"horizons": [1, 4], "target_components": "b", "method": "occlusion"}
     reply = ask(**options)
-    table = pd.DataFrame(json.loads(reply.body)["attributions"])
-    sums = table.pivot_table("attribution", "horizon", "variable", "sum")
     result = ForecastExplainer(served).explain(*inputs.values(), **options)
-    expected = result.by_variable_and_segment().T.groupby("variable").sum().T
-    assert sums[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
+    whole = result.by_variable_and_segment().T.groupby("variable").sum().T
+    for key, expected in {"drivers": result.by_variable(), "attributions": whole}.items():
+        table = pd.DataFrame(json.loads(reply.body)[key])
+        sums = table.pivot_table("attribution", "horizon", "variable", "sum")
+        assert sums[expected.columns].to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-6)
 
 
 @pytest.mark.parametrize(
