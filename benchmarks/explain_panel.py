@@ -25,6 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, required=True)
     parser.add_argument("--steps", type=int, default=400, help="of training")
+    parser.add_argument("--members", type=int, default=3, help="a default fit has 3 here")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     table = pd.read_parquet(options.suite / "orange_juice.parquet")
@@ -32,7 +33,9 @@ def main() -> None:
     plans = TimeSeries.from_group_dataframe(table, ["store", "brand"], "time", _COVARIATES)
     data = [one[:-16] for one in sales], None, plans
     trainer = {"max_steps": options.steps}
-    model = FusionTransformerModel(26, 8, random_state=0, pl_trainer_kwargs=trainer)
+    model = FusionTransformerModel(
+        26, 8, members=options.members, random_state=0, pl_trainer_kwargs=trainer
+    )
     explainer = ForecastExplainer(model.fit(*data, verbose=False))
     case = explainer.cases(*data, reduce="mean")[0]
 

@@ -143,7 +143,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--steps", type=int, default=400, help="training steps")
-    parser.add_argument("--repeats", type=int, default=3, help="origins that are cpu_timed")
+    parser.add_argument("--repeats", type=int, default=3, help="origins that are timed")
     parser.add_argument("--origins", type=int, default=1000, help="origins for the memory check")
     args = parser.parse_args()
     quieten()

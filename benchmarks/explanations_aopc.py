@@ -58,7 +58,7 @@ def _rows(error: pd.DataFrame, forecast: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    """Print the table of docs/trust.md."""
+    """Print the figures behind docs/trust.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help="the folder of the downloaded files")
     parser.add_argument("--cache", help="a folder for models and results, to resume from")

@@ -73,14 +73,15 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="the folder of downloaded data sets")
     parser.add_argument("--task", choices=TASKS, default="NP")
     parser.add_argument("--steps", type=int, default=400, help="training steps")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["Fusion"])
     args = parser.parse_args()
     torch.set_num_threads(1)
     task = load(args.task, args.data)
     print("| Model | Run as | kB | Size | MASE | Change | ms | Speed | From TimeSeries |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
-    for name, model_class in MODELS.items():
+    for name in args.models:
         trainer = {"max_steps": args.steps, "accelerator": "cpu"}
-        model = model_class(
+        model = MODELS[name](
             task.input_length, task.horizon, random_state=0, pl_trainer_kwargs=trainer
         )
         for cells in rows(model.fit(**task.fit_arguments(), verbose=False), task):

@@ -82,7 +82,9 @@ def main() -> None:
     """Print the table of docs/guided-training.md."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    seed = parser.parse_args().seed
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["Fusion"])
+    args = parser.parse_args()
+    seed = args.seed
     print("| Shortcut | Model | Training | Attribution share | MAE, present | MAE, gone |")
     print("|---|---|---|--:|--:|--:|")
     for shortcut in shortcuts(seed):
@@ -91,9 +93,9 @@ def main() -> None:
             "guided": (shortcut.planted, {shortcut.variable: shortcut.lags}),
             "clean data": (shortcut.gone, None),
         }
-        for name, model_class in MODELS.items():
+        for name in args.models:
             for training, (data, spurious) in trainings.items():
-                cells = measure(model_class, shortcut, data, spurious=spurious, random_state=seed)
+                cells = measure(MODELS[name], shortcut, data, spurious=spurious, random_state=seed)
                 print("|", " | ".join([shortcut.name, name, training, *cells]), "|", flush=True)
 
 
