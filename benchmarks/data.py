@@ -104,28 +104,6 @@ def _steel(folder: Path) -> Task:
     return _single(frame[["Usage_kWh"]], (672, 96, 96), _calendar(frame.index))
 
 
-def _openstef(folder: Path) -> Task:
-    frame = _read(folder / "openstef_287.csv").tz_localize(None).asfreq("15min")
-    weather = frame[["radiation", "clouds", "temp", "windspeed", "windspeed_100m", "humidity"]]
-    return _single(frame[["load"]], (672, 96, 96), weather.join(_calendar(frame.index)))
-
-
-def _stallion(folder: Path) -> Task:
-    frame = pd.read_parquet(folder / "stallion.parquet").astype({"agency": str, "sku": str})
-    frame["month"] = frame["date"].dt.month
-    known = ["price_regular", "discount_in_percent", "easter_day", "christmas", "beer_capital"]
-
-    def split(columns: list[str]) -> list[TimeSeries]:
-        return TimeSeries.from_group_dataframe(frame, ["agency", "sku"], "date", columns)
-
-    future = [one.with_static_covariates(None) for one in split([*known, "month"])]
-    return Task(split(["volume"]), 24, 6, 12, train_end=48, val_end=54, future=future)
-
-
-def _illness(folder: Path) -> Task:
-    return _single(_read(folder / "national_illness.csv"), (104, 24, 52))
-
-
 def _air_passengers(folder: Path) -> Task:
     return _single(_read(folder / "AirPassengers.csv"), (24, 12, 12), ends=(108, 120))
 
@@ -133,44 +111,6 @@ def _air_passengers(folder: Path) -> Task:
 def _machine_temperature(folder: Path) -> Task:
     frame = _read(folder / "nab_machine_temperature.csv")
     return _single(frame[~frame.index.duplicated()].asfreq("5min"), (288, 12, 288))
-
-
-def _heart_rate(folder: Path) -> Task:
-    return _single(pd.read_csv(folder / "heart_rate.csv"), (60, 10, 1))
-
-
-def _simulated(burst: Callable[[np.ndarray, int], np.ndarray], folder: Path) -> Task:
-    """Simulate 15-minute data: daily and weekly cycles, noise, and bursts of four periods."""
-    rng, steps = np.random.default_rng(0), np.arange(20_000)
-    cycles = np.sin(2 * np.pi * steps / 96) * (1 + 0.5 * np.sin(2 * np.pi * steps / 672))
-    values = cycles + 0.2 * rng.standard_normal(len(steps))
-    for period in (3, 7, 15, 40):
-        onsets = (rng.random(len(steps)) < 1 / 400) * rng.uniform(1, 3, len(steps))
-        values += burst(onsets, period)[: len(steps)]
-    times = pd.date_range("2024-01-01", periods=len(steps), freq="15min")
-    return _single(pd.DataFrame({"signal": values}, times), (672, 24, 96))
-
-
-def _ringing(onsets: np.ndarray, period: int) -> np.ndarray:
-    """Bursts that ring on for hours."""
-    age = np.arange(12 * period)
-    return np.convolve(onsets, np.exp(-age / (3 * period)) * np.cos(2 * np.pi * age / period))
-
-
-def _humming(onsets: np.ndarray, period: int) -> np.ndarray:
-    """Bursts that hum for a day, each at a pitch of its own within an octave."""
-    rng, age, values = np.random.default_rng(period), np.arange(96), np.zeros(len(onsets) + 96)
-    for start in np.flatnonzero(onsets):
-        values[start + age] += onsets[start] * np.sin(2 * np.pi * age / period / rng.uniform(1, 2))
-    return values
-
-
-def _flickering(onsets: np.ndarray, period: int) -> np.ndarray:
-    """One cycle of either sign, then six hours later a swell that no linear map can foresee."""
-    signs = np.random.default_rng(period).choice([-1, 1], len(onsets))
-    flicker = np.convolve(onsets * signs, np.sin(2 * np.pi * np.arange(period) / period))
-    swell = np.convolve(onsets, np.r_[np.zeros(period + 24), np.hanning(24)])
-    return flicker + swell[: len(flicker)]
 
 
 TASKS: dict[str, Callable[[Path], Task]] = {
@@ -182,13 +122,6 @@ TASKS: dict[str, Callable[[Path], Task]] = {
     **{market: partial(_epf, market) for market in ("NP", "PJM", "DE")},
     "bike": _bike,
     "steel": _steel,
-    "openstef": _openstef,
-    "stallion": _stallion,
-    "illness": _illness,
     "air_passengers": _air_passengers,
     "machine_temperature": _machine_temperature,
-    "heart_rate": _heart_rate,
-    "ringing": partial(_simulated, _ringing),
-    "humming": partial(_simulated, _humming),
-    "flickering": partial(_simulated, _flickering),
 }

@@ -84,10 +84,10 @@ class Doubt(nn.Module):
         ]
         quantiles = torch.cat(parts).unflatten(0, (len(variants), -1))
         width, median = quantiles[..., -1] - quantiles[..., 0], quantiles.median(dim=-1).values
-        unit = width[1:].mean(dim=2, keepdim=True)
-        unit = unit + 0.1 * unit.median(dim=1, keepdim=True).values + 1e-300
         # An 80% interval is 3.2 mean absolute errors wide.
         sizes = width[:1], width[1:], 3.2 * (median[1:] - median[0]).abs()
+        # Every window counts alike, also one whose interval a bound has closed.
+        unit = (sizes[0] + sizes[1] + sizes[2] / 3.2).mean(dim=2, keepdim=True) + 1e-300
 
         def added(*axes: int) -> Tensor:
             before, after, shift = ((size / unit).mean(dim=axes) for size in sizes)

@@ -90,3 +90,15 @@ def test_a_covariates_first_outage_widens_the_interval(tiny, edited, kind, recwa
     assert np.ptp(quantiles(model, **{kind: outage}), axis=1).mean() == pytest.approx(7.7, rel=0.3)
     said = [str(one.message) for one in recwarn if "missing in the forecast" in str(one.message)]
     assert len(said) == (kind == "future_covariates")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_outage_on_the_log_scale_keeps_the_interval_near_the_data(tiny, edited, monkeypatch):
+    monkeypatch.setattr("darts_ext.base.train.closed_form.WORTHWHILE_LOG", -np.inf)
+    rng = np.random.default_rng(0)
+    rates = rng.lognormal(-1, 1, (40, 1)) * (np.arange(60) < rng.integers(20, 90, (40, 1)))
+    sales = [TimeSeries.from_values(row.astype(float)) for row in rng.poisson(rates)]
+    model = tiny(window=(24, 6), n_epochs=3).fit(sales)
+    late = [edited(one, slice(-14, None), NAN) for one in sales]
+    highest = np.max([quantiles(model, series=one) for one in late])
+    assert model.model.spec.knee and highest < 5 * max(one.values().max() for one in sales)
