@@ -14,6 +14,7 @@ import torch
 from darts.utils.likelihood_models.torch import QuantileRegression
 
 from darts_ext.base.train import budget
+from darts_ext.base.train.muon import Muon
 
 Bounds = str | Sequence[float | None] | Mapping[str, Any] | None
 
@@ -117,12 +118,15 @@ def plain_values(params: Mapping[str, Any]) -> dict[str, Any]:
 
 def module_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
     """Complete the arguments for Darts' Lightning module: the loss and the optimiser."""
-    arguments = {"output_chunk_shift": 0, "optimizer_cls": torch.optim.AdamW, **given}
+    # Settings that a user has tuned were tuned for AdamW.
+    default = torch.optim.AdamW if given.get("optimizer_kwargs") else Muon
+    arguments = {"output_chunk_shift": 0, "optimizer_cls": default, **given}
     arguments.pop("use_reversible_instance_norm", None)
     if not {"loss_fn", "likelihood"} & given.keys():
         arguments["likelihood"] = QuantileRegression(DEFAULT_QUANTILES)
-    optimizer = {"lr": budget.LEARNING_RATE}
-    if arguments["optimizer_cls"] is torch.optim.AdamW:
+    chosen = arguments["optimizer_cls"]
+    optimizer = {"lr": budget.MUON_RATE if chosen is Muon else budget.LEARNING_RATE}
+    if chosen in (Muon, torch.optim.AdamW):
         optimizer["weight_decay"] = budget.WEIGHT_DECAY
     return arguments | {"optimizer_kwargs": optimizer | given.get("optimizer_kwargs", {})}
 

@@ -57,7 +57,7 @@ from darts_ext.base.train.trainer import (
     users_best,
     users_limits,
 )
-from darts_ext.base.train.update import updated
+from darts_ext.base.update import updated
 from darts_ext.encoders import as_custom_encoders
 from darts_ext.layers.network import Network
 

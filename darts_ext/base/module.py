@@ -36,6 +36,7 @@ from darts_ext.base.storage import migration
 from darts_ext.base.train import budget
 from darts_ext.base.train.averaging import BestAverage
 from darts_ext.base.train.cuda_graph import Replay, is_replayable
+from darts_ext.base.train.muon import Muon
 from darts_ext.base.train.plan import Plan, Record
 from darts_ext.base.train.progress import Progress
 from darts_ext.layers.network import Network, NetworkOutput
@@ -111,13 +112,12 @@ class ForecastModule(PLForecastingModule):
         """Return the mean of the members' forecasts in the user's units, and its frame."""
         frame, found = self.run(x, members)
         output = _mean([self.shrunk(one.output, one.solved) for one in found])
-        head = self.output
-        if (
-            isinstance(head, QuantileOutput)
-            and (factor := self.doubt(x, self.preparation)) is not None
-        ):
-            output = head.stretched(output, factor)
-        return self.output.to_units(output, frame), frame
+        head, output = self.output, self.output.to_units(output, frame)
+        if isinstance(head, QuantileOutput):
+            # In the user's units, since a stretch on the log scale would be a power.
+            factor = self.doubt(x, self.preparation)
+            output = output if factor is None else frame.bound(head.stretched(output, factor))
+        return output, frame
 
     def run(
         self, x: PLModuleInput, members: Sequence[int] | None = None, inspect: bool = False
@@ -278,10 +278,13 @@ class ForecastModule(PLForecastingModule):
         return [BestAverage(self.plan.patience, self.plan.to_beat)] if fitting else []
 
     def configure_optimizers(self) -> Any:
-        chosen = self.optimizer_kwargs
-        if self.optimizer_cls is torch.optim.AdamW and "foreach" not in chosen:
+        chosen, own = self.optimizer_kwargs, dict[str, Any]()
+        if self.optimizer_cls in (Muon, torch.optim.AdamW) and "foreach" not in chosen:
             # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
-            self.optimizer_kwargs = {"fused": "mixed" not in self.trainer.precision, **chosen}
+            own["fused"] = "mixed" not in self.trainer.precision
+        if self.optimizer_cls is Muon:
+            own["hidden"] = self.forecaster.network
+        self.optimizer_kwargs = own | chosen
         optimizer = super().configure_optimizers()
         self.optimizer_kwargs = chosen
         if self.lr_scheduler_cls is not None:

@@ -19,7 +19,7 @@ from darts_ext.base.train.plan import Plan
 from darts_ext.base.train.steps import VALIDATION_ROWS, having_seen
 
 STEPS = 30
-PACE = 0.1  # of the learning rate
+PACE = 0.05  # of the learning rate
 RECENT = 60  # horizons, over which a window's chance to be trained on falls by a factor of e
 LEAST_HISTORY = 10  # horizons; on fewer, training would only learn them by heart
 

@@ -14,7 +14,7 @@ from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Layout, Variable
 
 COMPONENT_FEATURES = 4
-LEVEL_NOISE = 1.0  # in training, so that an exact level cannot stand in for the date
+LEVEL_NOISE = 0.3  # in training, so that an exact level cannot stand in for the date
 
 
 @dataclass

@@ -13,6 +13,7 @@ from darts.utils.serialization.torch import load_wrapper_safely
 from dateutil.relativedelta import relativedelta, weekday
 
 from darts_ext.base.storage.snapshot import DamagedFileError
+from darts_ext.base.train.muon import Muon
 from darts_ext.support.files import atomic_write
 
 # Darts' own loader takes a model for unfitted unless it finds a `.ckpt` file beside it.
@@ -21,6 +22,7 @@ MARKER = b"darts-ext keeps the weights in the main file.\n"
 # Business hours, custom business days and `DateOffset`s hold these.
 # Building them runs no code.
 add_safe_globals([datetime.time, np.busdaycalendar, relativedelta, weekday])
+add_safe_globals([Muon])
 
 
 def write(model: Any, path: str | os.PathLike[str]) -> None:

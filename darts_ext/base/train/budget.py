@@ -2,16 +2,16 @@
 
 import math
 
-LEARNING_RATE = 6e-3
+MUON_RATE, LEARNING_RATE = 1.2e-2, 6e-3
 WEIGHT_DECAY = 0.1
 GRADIENT_CLIP = 1.0
 WARM_UP_SHARE = 0.05
 BATCH_ROWS = 64
-MIN_STEPS, MAX_STEPS = 150, 6000
-STEP_GROWTH = 40  # times the square root of the batches in one pass
+MIN_STEPS, MAX_STEPS = 240, 3000
+STEP_GROWTH = 20  # times the square root of the batches in one pass
 ROUNDS, PATIENCE = 12, 4
 MAX_MEMBERS = 3
-WORK = 1_000_000  # the steps of all members, times the length of a window
+WORK = 400_000  # the steps of all members, times the length of a window
 
 
 def default_batch_size(components: int) -> int:

@@ -14,11 +14,13 @@ from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 
 from darts_ext.base.train.averaging import BestAverage
+from darts_ext.base.train.muon import Muon
 
 DEVICE_TYPE = "cuda"
 WARM_UP_STEPS = 3
 TOLERANCE = 1e-3  # of the gradient's norm; a GPU adds numbers up in no fixed order
 SAFE_CAPTURE = "2.13"  # In an older torch, a failed capture can break the random generator.
+_OPTIMISERS = Muon, torch.optim.AdamW, torch.optim.Adam, torch.optim.SGD
 # Any other callback might freeze or hook a layer, which a recorded step would not notice.
 _ONLOOKERS = (
     BestAverage,
@@ -58,7 +60,7 @@ def is_replayable(trainer: pl.Trainer, module: pl.LightningModule) -> bool:
         and isinstance(trainer.strategy, SingleDeviceStrategy)
         and trainer.accumulate_grad_batches == 1
         and trainer.precision == "32-true"
-        and type(trainer.optimizers[0]) in (torch.optim.AdamW, torch.optim.Adam, torch.optim.SGD)
+        and type(trainer.optimizers[0]) in _OPTIMISERS
         and all(isinstance(callback, _ONLOOKERS) for callback in others)
     )
 
