@@ -16,7 +16,7 @@ from darts_ext.base.spec import Spec
 from darts_ext.layers.linear import LinearPath
 from darts_ext.layers.network import Layout, Network, NetworkInput, NetworkOutput
 
-WORTHWHILE_EFFECT = 0.1  # of the error; a weaker one is learnt better by the network
+WORTHWHILE_EFFECT = 0.005  # of the error
 SQUASH = 3.0  # spreads, beyond which the network sees values on a log scale
 
 

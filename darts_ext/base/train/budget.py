@@ -11,7 +11,7 @@ MIN_STEPS, MAX_STEPS = 240, 3000
 STEP_GROWTH = 20  # times the square root of the batches in one pass
 ROUNDS, PATIENCE = 12, 4
 MAX_MEMBERS = 3
-WORK = 400_000  # the steps of all members, times the length of a window
+WORK = 350_000  # the steps of all members, times the length of a window
 
 
 def default_batch_size(components: int) -> int:
