@@ -18,3 +18,12 @@ autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
+
+
+def setup(app):
+    """Send the README's link to the changelog to the site's own page."""
+
+    def relink(app, path, parent, text):
+        text[0] = text[0].replace("(CHANGELOG.md)", "(docs/changelog.md)")
+
+    app.connect("include-read", relink)

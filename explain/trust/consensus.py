@@ -93,7 +93,7 @@ def _effects(attribution: Attribution) -> pd.DataFrame:
     # The parts of a calendar cancel each other at will, so it is one segment.
     keys = [
         (name, segment) if plain_name(name) == name else (plain_name(name), "at any step")
-        for name, segment in sums.columns
+        for name, segment in sums.columns.to_numpy()
     ]
     sums.columns = pd.MultiIndex.from_tuples(keys, names=sums.columns.names)
     sums = sums.T.groupby(level=[0, 1], sort=False).sum().T

@@ -28,7 +28,7 @@ class Muon(torch.optim.AdamW):
             if weight.ndim == 2 and min(weight.shape) >= NARROWEST
         }
         others = [weight for weight in params if weight not in matrices]
-        super().__init__([{"params": others}, {"params": list(matrices)}], **kwargs)
+        super().__init__([{"params": group} for group in (others, list(matrices))], **kwargs)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Move every weight that has a gradient."""
