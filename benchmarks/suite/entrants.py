@@ -146,6 +146,7 @@ def seasonal_naive(task: Task, seed: int) -> np.ndarray:
 
 
 _fusion = partial(ours, FusionTransformerModel)
+_lone = partial(_fusion, members=1)
 ENTRANTS: dict[str, Callable[[Task, int], np.ndarray]] = {
     "Chronos-2": chronos,
     "fusion": _fusion,
@@ -154,11 +155,11 @@ ENTRANTS: dict[str, Callable[[Task, int], np.ndarray]] = {
     "Darts LightGBM": partial(_on_clean_data, lightgbm),
     "seasonal naive": seasonal_naive,
     "four times the input": partial(_fusion, reach=4),
-    "one member": partial(_fusion, members=1),
-    "no calendar": partial(_fusion, calendar=False),
-    "no linear path": partial(_fusion, linear_path=False),
-    "no convolutions": partial(_fusion, kernel_sizes=()),
-    "no gate": partial(_fusion, use_gate=False),
-    "no channel attention": partial(_fusion, use_channel_attention=False),
-    "no frequency tokens": partial(_fusion, num_frequencies=0),
+    "one member": _lone,
+    "no calendar": partial(_lone, calendar=False),
+    "no linear path": partial(_lone, linear_path=False),
+    "no convolutions": partial(_lone, kernel_sizes=()),
+    "no gate": partial(_lone, use_gate=False),
+    "no channel attention": partial(_lone, use_channel_attention=False),
+    "no frequency tokens": partial(_lone, num_frequencies=0),
 }
