@@ -19,7 +19,7 @@ from darts_ext.base.train.plan import Plan
 from darts_ext.base.train.steps import VALIDATION_ROWS, having_seen
 
 STEPS = 30
-PACE = 0.05  # of the learning rate
+PACE = 0.015  # of the learning rate
 RECENT = 60  # horizons, over which a window's chance to be trained on falls by a factor of e
 LEAST_HISTORY = 10  # horizons; on fewer, training would only learn them by heart
 
@@ -57,21 +57,18 @@ def _recalibrate(module: ForecastModule, arrived: TrainingWindows, seen: int) ->
     scored = Evidence.of(arrived, horizon, VALIDATION_ROWS).score(module)
     before = describe(measure(module, scored))
     # Weights fall with age as they would have over daily updates.
-    assert scored.times is not None
-    age = (arrived.newest - scored.times).clamp(min=0)[:, None, None] / (MEMORY * horizon)
-    targets = scored.targets._replace(weight=scored.targets.weight * (age.min() - age).exp())
-    worth = MEMORY * np.expm1(min((arrived.newest - seen) / (MEMORY * horizon), 3.0))
+    fading = (arrived.newest - seen) / (MEMORY * horizon)
+    worth = MEMORY * np.expm1(min(fading, 3.0))
     # Dependence changes slowly, and one day shows little of it.
-    recalibrate(
-        module, scored._replace(targets=targets), worth, MEMORY, worth / (worth + 10 * MEMORY)
-    )
+    recalibrate(module, scored, worth, worth / (worth + 10 * MEMORY), fading)
     return before
 
 
 def _trained(module: ForecastModule, train: TrainingWindows, cut: int) -> ForecastModule:
-    """Take a few small steps, mostly on recent windows."""
+    """Take a few small steps, half on recent windows. The other half keeps the past in mind."""
     closed_form.admit(module, Survey.of(train.thinned(VALIDATION_ROWS)))
-    chance = np.exp((train.starts() - cut) / (RECENT * module.output_chunk_length)) + 1 / len(train)
+    chance = np.exp((train.starts() - cut) / (RECENT * module.output_chunk_length))
+    chance += chance.mean()
     size = STEPS, budget.default_batch_size(module.n_targets)
     batches = np.random.default_rng(abs(cut)).choice(len(train), size, p=chance / chance.sum())
     weights = [weight for weight in module.parameters() if weight.requires_grad]

@@ -16,8 +16,9 @@ from darts_ext.base.heads.quantiles import QuantileOutput
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.train.held_out import Evidence, Scored
 
-MEMORY = 15.0  # forecasts' worth of evidence that an earlier calibration counts as
-FIRST_MEMORY = 1.0  # the same for a network's own quantiles
+MEMORY = 15.0  # forecasts' worth of evidence that the quantiles count as before calibration
+RECENT = 60.0  # held-out forecasts, over which the weight of older ones falls by a factor of e
+LUCK = 3.0  # the narrowing that one forecast can suggest by chance; it falls with their root
 CAUTION = 0.5  # the widening on one forecast's worth of evidence; it falls as that grows
 MAX_STRETCH = 5.0
 MAX_STEPS_SCORED = 48
@@ -59,13 +60,11 @@ class Conclusion:
             scored, worth = evidence.score(module), evidence.independent
             trust = 1.0 if self.first else worth / (worth + MEMORY)
             _shrink(module, scored, evidence.stretches * evidence.series, trust)
-            recalibrate(module, scored, worth, FIRST_MEMORY if self.first else MEMORY, trust)
+            recalibrate(module, scored, worth, trust, evidence.stretches / RECENT)
             measured = measure(module, scored)
         if isinstance(head, QuantileOutput):
             if self.first:
-                head.calibration *= (
-                    1 + CAUTION / (evidence.independent if evidence else 0.5) ** 0.75
-                )
+                _allow_for_chance(head, evidence.independent if evidence else 0.5)
             windows = module.transfer_batch_to_device(self.windows, module.device)
             module.doubt.measure(windows, lambda x: module.forecast(x, members=[0])[0])
         module.train(was_training)
@@ -83,13 +82,16 @@ def measure(module: ForecastModule, scored: Scored) -> Measured:
 
 
 def recalibrate(
-    module: ForecastModule, scored: Scored, worth: float, memory: float, trust: float
+    module: ForecastModule, scored: Scored, worth: float, trust: float, fading: float
 ) -> None:
-    """Move the intervals and the errors' dependence towards `worth` forecasts' evidence."""
+    """Move the intervals towards `worth` forecasts' evidence, and the dependence by `trust`.
+
+    For the intervals, the oldest forecast counts `exp(-fading)` times as much as the newest.
+    """
     head, frame, (truth, weight, _, _) = module.output, scored.frame, scored.targets
     output = module.shrunk(scored.output, scored.solved)
     if isinstance(head, QuantileOutput):
-        _stretch_quantiles(head, head.calibrated(output), scored, worth, memory)
+        _stretch_quantiles(head, head.calibrated(output), scored.faded(fading), MEMORY / worth)
     output = head.to_units(output, frame)
     sizes = frame.spread.expand_as(truth)
     if isinstance(head, QuantileOutput):
@@ -109,8 +111,15 @@ def _shrink(module: ForecastModule, scored: Scored, separate: float, trust: floa
         module.forecaster.share += trust * (share - module.forecaster.share)
 
 
+def _allow_for_chance(head: QuantileOutput, worth: float) -> None:
+    """Take back a narrowing that luck could explain, and widen where the evidence is thin."""
+    stretch = head.along * head.calibration.mean(dim=0)
+    head.along *= (1 / stretch).clamp(1, 1 + LUCK / worth**0.5)
+    head.calibration *= 1 + CAUTION / worth**0.75
+
+
 def _stretch_quantiles(
-    head: QuantileOutput, quantiles: Tensor, scored: Scored, worth: float, memory: float
+    head: QuantileOutput, quantiles: Tensor, scored: Scored, prior: float
 ) -> None:
     """Stretch each quantile's distance from the median: overall, by component, then by step."""
     frame, (truth, weight, scale, _) = scored.frame, scored.targets
@@ -134,13 +143,13 @@ def _stretch_quantiles(
         counts = weight * sizes.minimum(usual / 2) / usual
         ratios, counts = (x[:, steps].float().nan_to_num(0.0, 0.0, 0.0) for x in (ratios, counts))
         level = max(level, 1 - level)
-        stretch = _quantile(ratios.view(-1, 1), counts.view(-1, 1), level, memory / worth)
+        stretch = _quantile(ratios.view(-1, 1), counts.view(-1, 1), level, prior)
         if components > 1:
             own = (ratios / stretch).flatten(0, 1)
-            stretch = stretch * _quantile(own, counts.flatten(0, 1), level, 3 * memory / worth)
+            stretch = stretch * _quantile(own, counts.flatten(0, 1), level, 3 * prior)
         head.calibration[:, index] *= stretch
         by_span = [
-            _quantile(own.reshape(-1, 1), counts[:, span].reshape(-1, 1), level, 5 * memory / worth)
+            _quantile(own.reshape(-1, 1), counts[:, span].reshape(-1, 1), level, 5 * prior)
             for span in spans
             for own in [ratios[:, span] / stretch]
         ]

@@ -18,6 +18,7 @@ from darts_ext.base.inputs.frame import Frame, LogScale
 from darts_ext.base.module import ForecastModule
 
 ROWS_AT_ONCE = 256
+MAX_FADING = 8.0  # Long data is thinned, so more would leave only a few forecasts that count.
 
 
 class Scored(NamedTuple):
@@ -28,6 +29,14 @@ class Scored(NamedTuple):
     output: Tensor
     solved: Tensor | None
     times: Tensor | None  # the step number of each window's first step
+
+    def faded(self, fading: float) -> "Scored":
+        """Lower the weights with age, by a factor of `exp(fading)` from newest to oldest."""
+        if self.times is None:
+            return self
+        age = (self.times.max() - self.times)[:, None, None].double()
+        weight = self.targets.weight * (-min(fading, MAX_FADING) * age / (age.max() + 1)).exp()
+        return self._replace(targets=self.targets._replace(weight=weight))
 
 
 @dataclass(frozen=True)

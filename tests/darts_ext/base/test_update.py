@@ -59,7 +59,8 @@ def test_intervals_follow_errors_that_the_window_does_not_show(tiny, wave):
     for end in range(700, 1201, 100):
         model.update(series[end - 130 : end][-130:], future_covariates=known)
     assert before < 0.7
-    assert width(model) == pytest.approx(2.56 * 0.4, rel=0.3)
+    after = [width(model, series=series[:end]) for end in range(1000, 1200, 5)]
+    assert np.mean(after) == pytest.approx(2.56 * 0.4, rel=0.2)
 
 
 def test_new_weights_are_taken_only_if_they_do_better(model, wave, monkeypatch):

@@ -33,6 +33,23 @@ def test_short_data_gets_an_interval_that_is_no_narrower_than_it_claims(tiny, wa
     assert 0.78 < np.mean(shares) < 0.93
 
 
+def test_little_evidence_never_narrows_the_interval(tiny, wave):
+    for seed in range(4):
+        head = tiny().fit(wave(length=60, seed=seed, noise=0.5)).model.output
+        assert (head.along * head.calibration).min() > 1
+
+
+def test_recent_errors_count_most(tiny):
+    # The window shows the driver's large effect, and not how exact that is.
+    rng, widths = np.random.default_rng(0), []
+    driver, noise = rng.normal(size=4004), rng.normal(size=4000)
+    for sizes in ([0.1, 0.4], [0.4, 0.1]):
+        series = TimeSeries.from_values(5 * driver[:4000] + noise * np.repeat(sizes, 2000))
+        model = tiny(members=3).fit(series, future_covariates=TimeSeries.from_values(driver))
+        widths.append(np.ptp(model.predict(4, predict_likelihood_parameters=True).values(), 1))
+    assert widths[0].mean() > 1.4 * widths[1].mean()
+
+
 def test_coverage_holds_along_the_horizon(tiny):
     walk = TimeSeries.from_values(500 + np.random.default_rng(0).normal(size=9000).cumsum())
     covered, _ = inside(tiny(window=(12, 12), members=3).fit(walk[:6000]), walk, 6000, 12)
