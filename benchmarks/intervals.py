@@ -32,15 +32,16 @@ def measure(
     """Fit with the defaults on all but the last `scored` steps, and backtest on those."""
     model = FusionTransformerModel(*lengths, random_state=0)
     model.fit([one[:-scored] for one in series], future_covariates=future, verbose=False)
-    options = {"future_covariates": future, "stride": stride}
-    result = backtest(model, series, sums=True, num_samples=200, **options)
-    sums, steps = result.sums().droplevel("model"), result.metrics().iloc[0]
-    row = {"origins": (scored - lengths[1]) // stride + 1, "steps": steps["coverage"]}
-    row |= sums["coverage"].reindex(["sum", "peak", "total"]).to_dict()
+    options = {"future_covariates": future, "stride": stride, "sums": True, "num_samples": 200}
+
+    def scores(**routine: int) -> pd.Series:
+        result = backtest(model, series, **options, **routine)
+        sums, steps = result.sums().droplevel("model")["coverage"], result.metrics().iloc[0]
+        return pd.Series({"steps": steps["coverage"], **sums, "MAE": steps["MAE"]})
+
+    row = {"origins": (scored - lengths[1]) // stride + 1, **scores()}
     if updated:
-        routine = backtest(model, series, update_every=7, **options).metrics().iloc[0]
-        row["steps, updated"] = routine["coverage"]
-        row["MAE, updated over not"] = routine["MAE"] / steps["MAE"]
+        row |= scores(update_every=7).add_suffix(", updated").to_dict()
     return row
 
 
@@ -67,7 +68,7 @@ def main() -> None:
         if given.earlier:
             series, scored = [one[:-scored] for one in series], scored // 2
         rows[name] = measure(series, future, lengths, scored, stride, name in UPDATED)
-        print(name, {key: round(value, 3) for key, value in rows[name].items()}, flush=True)
+        print(name, {key: round(float(value), 3) for key, value in rows[name].items()}, flush=True)
     print(pd.DataFrame.from_dict(rows, orient="index").round(3).to_markdown())
 
 
