@@ -9,6 +9,7 @@ from darts_ext.explain.methods._blends import reveal, share_out, sum_groups
 
 _MOST_GROUPS = 2048  # each order costs a forecast per group
 _ROUNDS = (8, 8, 16, 32, 64, 128)  # orders; each round doubles their number
+_TOLERANCE = 0.02
 _MOST_RANKS = 2**21  # numbers held at once
 
 
@@ -16,7 +17,7 @@ def attribute(
     batch: Batch,
     by: str | None = None,
     patch_length: int | None = None,
-    tolerance: float = 0.02,
+    tolerance: float | None = None,
     n_samples: int | None = None,
 ) -> Tensor:
     """Average each group's contribution over orders. The results add up to the forecast.
@@ -32,7 +33,8 @@ def attribute(
         Steps in a patch. The default suits the input's length.
     tolerance
         The orders are doubled, from 16 up to 256, while that moves the variables' effects by more
-        than this share of their size.
+        than this share of their size. The default is 0.02. A model with gradients stops at 16
+        orders unless this is set, since its passes are slow and it has a faster method.
     n_samples
         A fixed number of orders instead, shared among the baselines.
 
@@ -54,6 +56,8 @@ def attribute(
             f"Shapley sampling takes at most {_MOST_GROUPS:,} groups, and by={by!r} makes "
             f"{most:,}. Use a larger `patch_length`, by='variable' or integrated gradients."
         )
+    if tolerance is None:
+        tolerance = np.inf if batch.function.has_gradients else _TOLERANCE
     first, *rounds = [n_samples] if n_samples else _ROUNDS
     result, cases = _sample(batch, ids, first, 0), np.arange(len(batch))
     for turn, orders in enumerate(rounds, 1):

@@ -161,3 +161,16 @@ def test_a_window_compared_with_itself_gets_zero(explainer, noise_data, method):
     origin = noise_data[0].time_index[100]
     result = explainer.explain(origins=origin, baseline=origin, method=method)
     assert not result.data["attribution"].any()
+
+
+def test_a_network_gets_more_orders_only_when_asked(formula_model, noise_data):
+    def product(x):
+        last = torch.cat([x.past_target, x.past_covariates], dim=2)[:, -2:]
+        return last.prod(1, True).prod(2, True).expand(-1, -1, 2)
+
+    model = formula_model(product, 24, 1, data=noise_data)
+    case = ForecastExplainer(model).cases(baseline="2024-01-10")[0]
+    default, few, many = (
+        attribute(case, "shapley", by="step", tolerance=value) for value in (None, np.inf, 0.02)
+    )
+    assert torch.equal(default, few) and not torch.allclose(default, many)
