@@ -53,7 +53,8 @@ def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
     assert share(model) == 1
 
 
-def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk):
+def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk, monkeypatch):
+    monkeypatch.setattr("darts_ext.base.train.calibration.LUCK", 0.0)  # so that it is exact
     train, held = walk[:800], walk[800:]
     model = tiny(window=(12, 1), optimizer_kwargs={"lr": 0.1}).fit(train, val_series=held)
     assert share(model) < 1
