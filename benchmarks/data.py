@@ -25,13 +25,12 @@ class Task:
     season: int
     train_end: int
     val_end: int
-    past: list[TimeSeries] | None = None
     future: list[TimeSeries] | None = None
 
     @property
     def covariates(self) -> dict[str, Any]:
         """The covariate arguments of `fit`, `predict` and `historical_forecasts`."""
-        return {"past_covariates": self.past, "future_covariates": self.future}
+        return {"future_covariates": self.future}
 
     def fit_arguments(self) -> dict[str, Any]:
         """Return the arguments of `fit`: the training and the validation data."""
@@ -43,11 +42,6 @@ class Task:
             **{f"val_{name}": value for name, value in self.covariates.items()},
         }
 
-    def part(self, split: str) -> list[TimeSeries]:
-        """Return the targets of `"val"` or `"test"`, preceded by one input window."""
-        start, stop = {"val": (self.train_end, self.val_end), "test": (self.val_end, None)}[split]
-        return [one[start - self.input_length : stop] for one in self.series]
-
 
 def load(name: str, folder: str | Path) -> Task:
     """Read one of `TASKS` from the folder that holds the downloaded files."""
@@ -58,14 +52,13 @@ def _single(
     target: pd.DataFrame,
     lengths: tuple[int, int, int],
     future: pd.DataFrame | None = None,
-    past: pd.DataFrame | None = None,
     ends: tuple[int, int] | None = None,
 ) -> Task:
     def convert(frame: pd.DataFrame | None) -> Any:
         return None if frame is None else [TimeSeries.from_dataframe(frame.astype(float))]
 
     ends = ends or (int(0.7 * len(target)), len(target) - int(0.2 * len(target)))
-    return Task(convert(target), *lengths, *ends, past=convert(past), future=convert(future))
+    return Task(convert(target), *lengths, *ends, future=convert(future))
 
 
 def _calendar(index: pd.DatetimeIndex) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def measure(model: FusionTransformerModel, name: str, folder: str, origins: int)
     task = load(name, folder)
     series, rng = task.series[0], np.random.default_rng(0)
     positions = rng.choice(np.arange(task.val_end, len(series) - task.horizon), origins, False)
-    explainer = ForecastExplainer(model, task.series, task.past, task.future)
+    explainer = ForecastExplainer(model, task.series, None, task.future)
     chosen = series.time_index[np.sort(positions)]
     cases = explainer.cases(origins=[chosen, *[[]] * (len(task.series) - 1)])
     attributions = [Attribution.from_cases(cases, method) for method in _METHODS]

@@ -33,7 +33,7 @@ def medians(session: InferenceSession, inputs: dict[str, np.ndarray]) -> np.ndar
 
 def rows(model: BaseModel, task: Task) -> Iterator[list[str]]:
     """Yield the cells for `predict`, and then for each precision."""
-    data = (task.series, task.past, task.future)
+    data = (task.series, None, task.future)
     result = backtest(model, *data, start=task.series[0].time_index[task.val_end], stride=STRIDE)
     truth, mase = result.truth, result.metrics()["MASE"].iloc[0]
     origins = [truth.positions[truth.owners == index] for index in range(len(task.series))]
