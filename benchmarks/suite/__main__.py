@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from benchmarks.suite.entrants import ENTRANTS
+from benchmarks.suite.entrants import ENTRANTS, VARIANTS
 from benchmarks.suite.tasks import Task
 
 PEER = "Chronos-2"
@@ -64,8 +64,25 @@ def summarise(rows: pd.DataFrame) -> None:
         "negative": means["negative"].max(),
         "CPU seconds": means["seconds"].sum().round(),
     }
-    for table in (pd.DataFrame(summary), sql, means["coverage"]):
+    for table in (pd.DataFrame(summary), sql, means["coverage"], costs(rows)):
         print("", table.round(3).to_markdown(), sep="\n")
+
+
+def costs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return what each variant adds to the SQL of the model that it varies, as a share."""
+    logs = np.log(rows.set_index(["model", "task"])["SQL"]).groupby(["model", "task"]).mean()
+    found = {}
+    for model, base in VARIANTS.items():
+        if model in logs and base in logs:
+            change = (logs[model] - logs[base]).dropna()
+            found[model] = {
+                "tasks": len(change),
+                "cost": np.expm1(change.mean()),
+                "standard error": change.sem(),
+                "most": np.expm1(change.max()),
+                "where": change.idxmax(),
+            }
+    return pd.DataFrame(found).T.infer_objects()
 
 
 def main() -> None:

@@ -163,3 +163,7 @@ ENTRANTS: dict[str, Callable[[Task, int], np.ndarray]] = {
     "no channel attention": partial(_lone, use_channel_attention=False),
     "no frequency tokens": partial(_lone, num_frequencies=0),
 }
+# What each variant is compared with.
+VARIANTS = {"four times the input": "fusion", "one member": "fusion"} | {
+    name: "one member" for name in ENTRANTS if name.startswith("no ")
+}
