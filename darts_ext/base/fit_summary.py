@@ -91,9 +91,7 @@ def _parts(module: ForecastModule) -> str:
         f"{verb} {', '.join(own)}." for verb, own in (("With", kept), ("Without", dropped)) if own
     ]
     if forecaster.share < 1:
-        lines.append(
-            f"The networks' correction counts {forecaster.share:.0%}, as it gained little."
-        )
+        lines.append(f"The networks' correction counts {forecaster.share:.0%}, by what it gained.")
     return " ".join(lines)
 
 

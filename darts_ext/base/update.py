@@ -20,7 +20,7 @@ from darts_ext.base.train.steps import VALIDATION_ROWS, having_seen
 
 STEPS = 30
 PACE = 0.015  # of the learning rate
-RECENT = 60  # horizons, over which a window's chance to be trained on falls by a factor of e
+REACH = 60  # horizons, over which a window's chance to be trained on falls by a factor of e
 LEAST_HISTORY = 10  # horizons; on fewer, training would only learn them by heart
 
 
@@ -67,7 +67,7 @@ def _recalibrate(module: ForecastModule, arrived: TrainingWindows, seen: int) ->
 def _trained(module: ForecastModule, train: TrainingWindows, cut: int) -> ForecastModule:
     """Take a few small steps, half on recent windows. The other half keeps the past in mind."""
     closed_form.admit(module, Survey.of(train.thinned(VALIDATION_ROWS)))
-    chance = np.exp((train.starts() - cut) / (RECENT * module.output_chunk_length))
+    chance = np.exp((train.starts() - cut) / (REACH * module.output_chunk_length))
     chance += chance.mean()
     size = STEPS, budget.default_batch_size(module.n_targets)
     batches = np.random.default_rng(abs(cut)).choice(len(train), size, p=chance / chance.sum())

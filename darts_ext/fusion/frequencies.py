@@ -8,8 +8,6 @@ from torch import Tensor, nn
 from darts_ext.layers.network import Layout, quiet_linear
 
 RECENT_CYCLES = 2.0  # over which the recent view's weights fall by a factor of e
-BAND_WIDTH = 0.15  # in log frequency
-BAND_DISCOUNT = 0.8  # on a frequency next to one that already has a token
 
 
 class FrequencyTokens(nn.Module):
@@ -77,11 +75,5 @@ def _strongest_cycles(history: Tensor, count: int) -> Tensor:
     """Return `count` frequencies, in cycles per window and in rising order."""
     amplitude = torch.fft.rfft(history).abs().mean(dim=0)[1:]
     cycles = torch.arange(1, len(amplitude) + 1)
-    # Slow drift, or one broad peak, would otherwise take every token.
-    score, chosen = amplitude * cycles.sqrt(), torch.zeros_like(cycles, dtype=torch.bool)
-    for _ in range(count):
-        best = score.masked_fill(chosen, -1.0).argmax()
-        chosen[best] = True
-        nearness = (-((cycles / cycles[best]).log() / BAND_WIDTH).square()).exp()
-        score = score * (1 - BAND_DISCOUNT * nearness)
-    return cycles[chosen]
+    # Slow drift would otherwise take every token.
+    return (amplitude * cycles.sqrt()).topk(count).indices.sort().values + 1

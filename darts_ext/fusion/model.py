@@ -14,7 +14,8 @@ class FusionTransformerModel(BaseModel):
 
     Convolutions of several widths, each with channel attention, are mixed by a gate. Their output
     is cut into patches, which attend to one another and to tokens for the strongest frequencies.
-    Each of those tokens decides how its cycle goes on over the horizon.
+    Each of those tokens decides how its cycle goes on over the horizon. The decoder also reads the
+    convolutions' mean output over the whole input, and over its last steps.
 
     Parameters
     ----------

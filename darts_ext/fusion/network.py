@@ -18,6 +18,7 @@ from darts_ext.layers.transformer import Transformer, feed_forward
 
 CONV_CHANNELS = 8
 TOKEN_SUMMARY = 8  # features that each token passes to the layer that joins the branches
+RECENT_STEPS = 8
 
 
 class FusionNetwork(Network):
@@ -69,6 +70,7 @@ class FusionNetwork(Network):
         self.dropout = MonteCarloDropout(dropout)
         self.join = feed_forward(tokens * TOKEN_SUMMARY, 2 * hidden_size, ahead * hidden_size)
         self.unpatch = Unpatch(layout.horizon, patch_length, hidden_size, conv_channels)
+        self.overview = nn.Linear(2 * conv_channels, conv_channels) if layout.version > 1 else None
         self.decoder = StepDecoder(layout, conv_channels, width * hidden_size)
 
     def adapt(self, history: Tensor) -> None:
@@ -100,7 +102,13 @@ class FusionNetwork(Network):
 
         ahead = tokens[:, self.patches.past : self.patches.count]
         joined = self.join(self.dropout(self.summarise(tokens).flatten(1))).view_as(ahead)
-        features = self.unpatch(ahead + joined) + steps[:, self.input_length :]
+        # A channel is dropped for the whole horizon, so that the decoder cannot lean on it.
+        kept = self.dropout(torch.ones_like(steps[:, :1]))
+        past, features = steps[:, : self.input_length], steps[:, self.input_length :]
+        features = torch.addcmul(features, self.unpatch(ahead + joined), kept)
+        if self.overview:  # What the convolutions find, such as noise, matters wherever it lies.
+            means = torch.cat([past.mean(dim=1), past[:, -RECENT_STEPS:].mean(dim=1)], dim=-1)
+            features = features + self.overview(means)[:, None]
         if self.frequencies:
             wave = self.frequencies.extrapolate(tokens[:, self.patches.count :], cycles)
             features = torch.addcmul(features, wave[..., None], self.embed_wave)

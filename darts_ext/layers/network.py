@@ -17,7 +17,8 @@ class Layout:
     """The sizes that a network is built for.
 
     Each list gives the variable behind each feature of the `NetworkInput` field of that name.
-    `calendar` is how many of the future features are the calendar's.
+    `calendar` is how many of the future features are the calendar's. `version` is the format of
+    the release that first trained the model, which has no part that came later.
     """
 
     input_length: int
@@ -30,6 +31,7 @@ class Layout:
     future: list[Variable]
     static: list[Variable]
     calendar: int = 0
+    version: int = 2
 
     def times(self) -> Tensor:
         """Return each timeline step's place in time: the timeline leaves out what a shift skips."""

@@ -11,6 +11,7 @@ from darts_ext.base.guess.anchor import Anchor
 from darts_ext.base.guess.effect import CovariateEffect
 from darts_ext.base.guess.examples import Examples
 from darts_ext.base.guess.leads import Leads
+from darts_ext.base.guess.peaks import with_peaks
 from darts_ext.base.inputs.preparation import Prepared
 from darts_ext.base.spec import Spec
 from darts_ext.layers.linear import LinearPath
@@ -25,11 +26,11 @@ class Forecast(NamedTuple):
 
     guess: Tensor  # (rows, horizon)
     network: NetworkOutput
-    solved: Tensor | None  # the guess before any training, where a forecast may fall back on it
+    solved: Tensor | None  # the guess with the linear path as it was solved, if there is one
 
 
 class Forecaster(nn.Module):
-    """Make a first guess that is linear in the history, then let a network correct it.
+    """Make a first guess, linear in the history and its peaks, then let a network correct it.
 
     The direct effects of covariates and of leading components are taken out of the history before
     the linear path, and added back over the horizon, so that yesterday's weather is not carried
@@ -38,15 +39,14 @@ class Forecaster(nn.Module):
     Attributes
     ----------
     share
-        How much is kept of what training changed. With covariates that is all of it, since
-        shrinking would also shrink a true but rare effect.
+        How much is kept of what training changed.
     """
 
     share: Tensor
 
     def __init__(self, build: Callable[[], Network] | None, layout: Layout, spec: Spec) -> None:
         super().__init__()
-        self.layout, self.squashes, schema = layout, spec.version > 1, spec.schema
+        self.layout, schema = layout, spec.schema
         self.network = nn.ModuleList([build() for _ in range(spec.members)] if build else [])
         self.linear = nn.ModuleList(
             LinearPath(layout.input_length, layout.horizon)
@@ -54,7 +54,6 @@ class Forecaster(nn.Module):
         )
         self.effect = CovariateEffect(layout) if layout.past or layout.future else None
         self.leads = Leads(layout, len(schema.target)) if len(schema.target) > 1 else None
-        self.may_shrink = spec.linear_path and not layout.has_covariates
         self.register_buffer("share", torch.ones(()))
 
     def solve_effects(self, sample: Examples) -> Tensor:
@@ -64,8 +63,8 @@ class Forecaster(nn.Module):
         def rest() -> tuple[Tensor, Tensor, Tensor]:
             history, effect = self._without_effects(inputs)
             truth = sample.truth - effect
-            carried = anchor.solve(history * weight, truth * weight, sample.counts, whole=False)
-            return truth, history, carried.to(history)
+            carried = anchor.blend((history * weight)[:, None], truth * weight, sample.counts)
+            return truth, history, carried[0].to(history)
 
         effect, leads, self.effect, self.leads = self.effect, self.leads, None, None
         truth, history, carried = rest()
@@ -81,13 +80,14 @@ class Forecaster(nn.Module):
         parts = []
         for inputs, truth, counts, weight, holders in batches if self.linear else ():
             history, effect = self._without_effects(inputs)
-            parts.append((history * weight, (truth - effect) * weight, counts, holders))
+            views = with_peaks(history) * weight[..., None]
+            parts.append((views, (truth - effect) * weight, counts, holders))
         anchor = Anchor(self.layout)
         for member, linear in enumerate(self.linear):
             if member == 0:
-                history, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
+                views, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
             own = counts * (holders >> member & 1 == 0)
-            linear.get_buffer("start").copy_(anchor.solve(history, truth, own))
+            linear.begin(anchor.solve(views, truth, own))  # type: ignore[operator]
 
     def forward(
         self, inputs: Prepared, members: Sequence[int], inspect: bool = False
@@ -95,15 +95,13 @@ class Forecaster(nn.Module):
         """Return some members' first guesses, and their networks' corrections."""
         history, effect = self._without_effects(inputs)
         unknown = functional.pad(inputs.gaps, (0, self.layout.horizon), value=1.0)
-        forecasts = []
+        views, forecasts = with_peaks(history).unbind(dim=1), []
         for member in members:
             guess, solved = effect, None
             if self.linear:
-                guess = effect + self.linear[member](history)
-            if self.may_shrink and not self.training:
-                solved = effect + history @ self.linear[member].get_buffer("start")
+                solved, guess = (effect + one for one in self.linear[member](*views))
             values = torch.cat([inputs.history, guess], dim=1)
-            if self.squashes:
+            if self.layout.version > 1:
                 values = values / (1 + (values / SQUASH).square()) ** 0.35
             target = torch.stack([values, unknown], dim=-1)
             given = NetworkInput(target, inputs.past, inputs.future, inputs.static)

@@ -14,7 +14,6 @@ from darts_ext.base.spec import Spec
 from darts_ext.layers.network import Layout, Variable
 
 COMPONENT_FEATURES = 4
-LEVEL_NOISE = 0.3  # in training, so that an exact level cannot stand in for the date
 
 
 @dataclass
@@ -71,6 +70,7 @@ class Preparation(nn.Module):
             future=self.future.features,
             static=self.static_features,
             calendar=2 * len(self.spec.schema.calendar),
+            version=self.spec.version,
         )
 
     def within_reach(self, steps: int) -> Tensor:
@@ -88,9 +88,7 @@ class Preparation(nn.Module):
         target = self.target(x.past_target)
         history, gaps = to_rows(target.values.to(dtype)), to_rows(target.gaps).to(dtype)
         standing = _soften(to_rows(target.standing).float()).to(dtype)
-        static = [
-            standing + LEVEL_NOISE * torch.randn_like(standing) if self.training else standing
-        ]
+        static = [standing]
         if self.spec.version > 1:
             static.append(_noise(history, 1 - gaps, self.spec.season_length))
         if self.identity is not None:

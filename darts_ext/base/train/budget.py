@@ -9,6 +9,7 @@ WARM_UP_SHARE = 0.05
 BATCH_ROWS = 64
 MIN_STEPS, MAX_STEPS = 240, 3000
 STEP_GROWTH = 20  # times the square root of the batches in one pass
+MAX_PASSES = 15  # In more, a network learns one short series by heart.
 ROUNDS, PATIENCE = 12, 4
 MAX_MEMBERS = 3
 WORK = 350_000  # the steps of all members, times the length of a window
@@ -21,7 +22,8 @@ def default_batch_size(components: int) -> int:
 
 def default_steps(batches: int) -> int:
     """Return how long to train on data that makes so many batches."""
-    return min(max(round(STEP_GROWTH * math.sqrt(batches)), MIN_STEPS), MAX_STEPS)
+    steps = max(round(STEP_GROWTH * math.sqrt(batches)), MIN_STEPS)
+    return min(steps, MAX_STEPS, MAX_PASSES * batches)
 
 
 def default_members(batches: int, window: int) -> int:

@@ -19,7 +19,7 @@ from darts_ext.base.train.held_out import Evidence, Scored
 MEMORY = 15.0  # forecasts' worth of evidence that the quantiles count as before calibration
 RECENT = 60.0  # held-out forecasts, over which the weight of older ones falls by a factor of e
 LUCK = 3.0  # the narrowing that one forecast can suggest by chance; it falls with their root
-CAUTION = 0.5  # the widening on one forecast's worth of evidence; it falls as that grows
+CAUTION = 1.0  # the widening without any evidence; it falls as that grows
 MAX_STRETCH = 5.0
 MAX_STEPS_SCORED = 48
 PRIOR_POINTS = 999
@@ -59,7 +59,7 @@ class Conclusion:
         if evidence := self.evidence:
             scored, worth = evidence.score(module), evidence.independent
             trust = 1.0 if self.first else worth / (worth + MEMORY)
-            _shrink(module, scored, evidence.stretches * evidence.series, trust)
+            _shrink(module, scored, trust)
             recalibrate(module, scored, worth, trust, evidence.stretches / RECENT)
             measured = measure(module, scored)
         if isinstance(head, QuantileOutput):
@@ -73,7 +73,7 @@ class Conclusion:
 
 def measure(module: ForecastModule, scored: Scored) -> Measured:
     """Score held-out forecasts as the module now stands."""
-    truth, weight, scale, _ = scored.targets
+    truth, weight, scale = scored.targets
     output = module.output.to_units(module.shrunk(scored.output, scored.solved), scored.frame)
     errors = (point_forecast(module.likelihood, output) - truth).abs() / scale
     inside = (output[..., 0] <= truth) & (truth <= output[..., -1])
@@ -88,7 +88,7 @@ def recalibrate(
 
     For the intervals, the oldest forecast counts `exp(-fading)` times as much as the newest.
     """
-    head, frame, (truth, weight, _, _) = module.output, scored.frame, scored.targets
+    head, frame, (truth, weight, _) = module.output, scored.frame, scored.targets
     output = module.shrunk(scored.output, scored.solved)
     if isinstance(head, QuantileOutput):
         _stretch_quantiles(head, head.calibrated(output), scored.faded(fading), MEMORY / worth)
@@ -101,13 +101,13 @@ def recalibrate(
     module.dependence.measure(errors.where(counted, torch.nan).float(), sizes, scored.times, trust)
 
 
-def _shrink(module: ForecastModule, scored: Scored, separate: float, trust: float) -> None:
+def _shrink(module: ForecastModule, scored: Scored, trust: float) -> None:
     if scored.solved is not None:
-        truth, weight, _, scale = scored.targets
+        truth, weight, scale = scored.targets
         both = torch.stack([scored.output[..., module.output.location], scored.solved], dim=-1)
         errors = scored.frame.bound(scored.frame.restore(both)) - truth[..., None]
         whole, plain = (errors * (weight / scale)[..., None]).unbind(dim=-1)
-        share = kept_share(whole, plain, separate)
+        share = kept_share(whole, plain)
         module.forecaster.share += trust * (share - module.forecaster.share)
 
 
@@ -115,14 +115,14 @@ def _allow_for_chance(head: QuantileOutput, worth: float) -> None:
     """Take back a narrowing that luck could explain, and widen where the evidence is thin."""
     stretch = head.along * head.calibration.mean(dim=0)
     head.along *= (1 / stretch).clamp(1, 1 + LUCK / worth**0.5)
-    head.calibration *= 1 + CAUTION / worth**0.75
+    head.calibration *= 1 + CAUTION / (1 + worth) ** 0.75
 
 
 def _stretch_quantiles(
     head: QuantileOutput, quantiles: Tensor, scored: Scored, prior: float
 ) -> None:
     """Stretch each quantile's distance from the median: overall, by component, then by step."""
-    frame, (truth, weight, scale, _) = scored.frame, scored.targets
+    frame, (truth, weight, scale) = scored.frame, scored.targets
     horizon, components = truth.shape[1:]
     steps = torch.linspace(0, horizon - 1, min(horizon, MAX_STEPS_SCORED)).round().long()
     median, in_units = quantiles[..., head.location], frame.restore(quantiles)

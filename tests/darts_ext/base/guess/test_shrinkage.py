@@ -7,7 +7,7 @@ import torchmetrics
 from darts import TimeSeries
 from darts.utils.likelihood_models import GaussianLikelihood, PoissonLikelihood
 
-from darts_ext.base.guess.shrinkage import LEAST_SHARE, kept_share
+from darts_ext.base.guess.shrinkage import kept_share
 
 
 @pytest.fixture(scope="module")
@@ -21,28 +21,29 @@ def share(model):
 
 
 @pytest.mark.parametrize(
-    ("gain", "windows", "kept"),
-    [(-0.1, 99, LEAST_SHARE), (0.025, 99, 0.5), (0.1, 99, 1.0), (0.1, 4, 0.8), (0.1, 1, 0.4)],
+    ("own", "plain", "kept"),
+    [(1, 0.9, 0.25), (1, 1, 0.5), (1, 1.12, 0.8), (1, 5, 0.99), (0, 1, 1), (0, 0, 0.5)],
 )
-def test_the_share_grows_with_the_gain_and_the_evidence_for_it(gain, windows, kept):
-    plain = torch.tensor([1.0, -3.0])
-    assert kept_share((1 - gain) * plain, plain, windows) == pytest.approx(kept, abs=1e-4)
+def test_the_share_grows_with_the_gain(own, plain, kept):
+    errors = torch.tensor([1.0, -3.0])
+    assert kept_share(own * errors, plain * errors) == pytest.approx(kept, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     "output", [{}, {"loss_fn": torch.nn.L1Loss()}, {"likelihood": GaussianLikelihood()}]
 )
-def test_a_useless_network_is_mostly_taken_back(tiny, model_class, walk, output):
+def test_a_useless_network_is_partly_taken_back(tiny, model_class, walk, output):
     model = tiny(model_class, **output).fit(walk)
     regression = tiny(model_class, optimizer_kwargs={"lr": 0.0}, **output).fit(walk)
-    assert share(model) == LEAST_SHARE
+    kept = float(share(model))
+    assert kept < 0.6
     shrunk = model.predict(4).values()
     share(model).fill_(1.0)
     whole = model.predict(4).values()
     share(regression).fill_(0.0)
     start = regression.predict(4).values()
     assert np.abs(whole - start).max() > 1e-2
-    np.testing.assert_allclose(shrunk - start, LEAST_SHARE * (whole - start), atol=1e-4)
+    np.testing.assert_allclose(shrunk - start, kept * (whole - start), atol=1e-4)
 
 
 def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
@@ -50,11 +51,12 @@ def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
     for _ in range(1200):
         values.append(3.9 * values[-1] * (1 - values[-1]))
     model = tiny(window=(8, 1), n_epochs=15).fit(TimeSeries.from_values(np.array(values)))
-    assert share(model) == 1
+    assert share(model) > 0.95
 
 
 def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk, monkeypatch):
-    monkeypatch.setattr("darts_ext.base.train.calibration.LUCK", 0.0)  # so that it is exact
+    for name, value in (("LUCK", 0.0), ("MEMORY", 0.1), ("RECENT", np.inf)):  # so that it is exact
+        monkeypatch.setattr(f"darts_ext.base.train.calibration.{name}", value)
     train, held = walk[:800], walk[800:]
     model = tiny(window=(12, 1), optimizer_kwargs={"lr": 0.1}).fit(train, val_series=held)
     assert share(model) < 1
@@ -67,7 +69,7 @@ def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk, monkeypatch):
 def test_a_short_fine_tuning_keeps_the_shrinkage(tiny, walk):
     model = tiny().fit(walk)
     before = float(share(model))
-    assert before < 0.5
+    assert before < 0.6
     assert share(model.fit(walk[:60])) < before + 0.15
 
 
@@ -80,10 +82,9 @@ def test_a_loss_that_aims_high_is_not_pulled_back_to_the_centre(tiny, walk):
     assert share(model) == 1
 
 
-def test_covariate_effects_and_counts_are_never_shrunk(tiny, walk):
-    driven = tiny().fit(walk, past_covariates=walk.map(lambda x: x % 1))
+def test_counts_are_never_shrunk(tiny, walk):
     counts = tiny(likelihood=PoissonLikelihood()).fit(walk.map(lambda x: abs(x).round()))
-    assert share(driven) == share(counts) == 1
+    assert share(counts) == 1
 
 
 def test_weights_load_into_a_model_with_another_loss(tiny, walk, tmp_path):

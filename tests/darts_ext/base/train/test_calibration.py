@@ -6,6 +6,7 @@ import pytorch_lightning as pl
 from darts import TimeSeries
 from torch.testing import assert_close
 
+from darts_ext import FusionTransformerModel
 from darts_ext.adapters.data.windows import WindowShape
 from darts_ext.base.train.held_out import Evidence
 
@@ -95,3 +96,16 @@ def test_the_summary_says_what_was_decided(tiny, wave, edited):
         "MASE",
     ):
         assert part in text
+
+
+def test_a_short_series_is_not_learnt_by_heart():
+    covered = []
+    for seed in range(4):
+        values = 10 + np.random.default_rng(seed).normal(size=200)
+        series = TimeSeries.from_values(values)
+        model = FusionTransformerModel(12, 4, members=1, random_state=seed)
+        model.fit(series[:40], verbose=False)
+        options = {"start": 40, "retrain": False, "predict_likelihood_parameters": True}
+        low, _, high = model.historical_forecasts(series, **options).values().T
+        covered.append((low < values[40:]) & (values[40:] < high))
+    assert np.mean(covered) > 0.76

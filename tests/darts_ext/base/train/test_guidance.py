@@ -75,7 +75,8 @@ def test_a_saved_model_stays_guided_and_can_unlearn_a_shortcut(tiny, unguided, l
         assert reliance_and_error(loaded, leak)[0] < 0.1 * before
 
 
-def test_the_penalty_itself_lowers_the_reliance(tiny, leak):
+def test_the_penalty_itself_lowers_the_reliance(tiny, leak, monkeypatch):
+    monkeypatch.setattr("darts_ext.base.guess.shrinkage.LEAST_SHARE", 1.0)  # It would lower it too.
     weak, strong = (
         reliance_and_error(fit(tiny(**STEPS, spurious="hint", spurious_weight=weight), leak), leak)
         for weight in (1e-6, 1.0)
