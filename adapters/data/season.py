@@ -85,9 +85,23 @@ def typical_error(values: np.ndarray, season: int) -> np.ndarray:
     """Return the size of a series' errors: as `naive_error`, but 0 only for a constant."""
     lag = season if len(values) >= 2 * season else 1
     # An exactly periodic series has no such error, and falls back on a share of its spread.
-    first = values[np.argmax(~np.isnan(values), axis=0), np.arange(values.shape[1])]
-    return np.maximum(naive_error(values, lag), 0.02 * _mean_size(values - first))
+    return np.maximum(naive_error(values, lag), 0.02 * _mean_size(_from_first(values)))
+
+
+def standard_deviation(values: np.ndarray) -> np.ndarray:
+    """Return that of each component's known values; exactly 0 for a constant, or for no values."""
+    values = _from_first(values)
+    mean = np.nansum(values, axis=0) / _known(values)
+    return np.sqrt(_mean_size(np.square(values - mean)))
+
+
+def _from_first(values: np.ndarray) -> np.ndarray:
+    return values - values[np.argmax(~np.isnan(values), axis=0), np.arange(values.shape[1])]
+
+
+def _known(values: np.ndarray) -> np.ndarray:
+    return np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
 def _mean_size(values: np.ndarray) -> np.ndarray:
-    return np.nansum(np.abs(values), axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nansum(np.abs(values), axis=0) / _known(values)

@@ -22,13 +22,14 @@ from torch import Tensor
 
 from darts_ext.adapters.data.folds import Folds, Tail
 from darts_ext.adapters.data.schema import Many, values_of
-from darts_ext.adapters.data.season import step_numbers, typical_error
+from darts_ext.adapters.data.season import standard_deviation, step_numbers, typical_error
 from darts_ext.adapters.data.spikes import hide_spikes
 from darts_ext.adapters.data.windows import Rows, Track, Windows, WindowShape, time_at
 
 T = TypeVar("T")
 
 MAX_TRAINING_WINDOWS = 200_000_000
+MAX_REWEIGHTING = 4.0
 
 
 def collate(batch: Any) -> Any:
@@ -43,7 +44,7 @@ def collate(batch: Any) -> Any:
 class ScaledBatch(TorchTrainingBatch):
     """A training batch that knows more of its windows than their values."""
 
-    scales: Tensor | None = None  # (batch, 1, components): the unit of MASE and of the loss
+    scales: Tensor | None = None  # (batch, 2, components): the units of MASE, and of the loss
     relevance: Tensor | None = None  # (batch, 1, 1): below 1 where the history has barely begun
     holders: Tensor | None = None  # (batch, horizon, 1): a bit for each member that holds it out
     step: Tensor | None = None  # (batch,): the step number of the first forecast step
@@ -118,8 +119,7 @@ class TrainingWindows(TorchTrainingDataset):
         self.lengths = np.array([len(one) for one in series])
         self.ends = step_numbers([one.end_time() for one in series], series[0].freq)
         self.newest = int(self.ends.max())
-        errors = [typical_error(steps.numpy(), season) for steps in self.steps("target")]
-        self.scales = torch.from_numpy(np.array(errors))
+        self.scales = _scales([steps.numpy() for steps in self.steps("target")], season)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -148,7 +148,7 @@ class TrainingWindows(TorchTrainingDataset):
             static_covariates=inputs.static_covariates,
             future_target=windows.truth(rows),
             sample_weight=self.weights and windows.ahead(self.weights, rows),
-            scales=self.scales[index][:, None],
+            scales=self.scales[index],
             relevance=torch.from_numpy(relevance)[:, None, None],
             holders=holders,
             step=torch.from_numpy(first),
@@ -221,6 +221,18 @@ def first_sample(batch: Any, sample_class: type[T]) -> T:
         if (value := getattr(batch, name)) is not None:
             first[name] = value[0].numpy() if isinstance(value, Tensor) else value[0]
     return sample_class(**first)
+
+
+def _scales(series: list[np.ndarray], season: int) -> Tensor:
+    """Return the seasonal naive error and the loss's unit, `(series, 2, components)`.
+
+    A series that mostly repeats itself has a tiny naive error, so in that unit its few large moves
+    would outweigh all the other series. The loss's unit is raised for it.
+    """
+    errors = torch.from_numpy(np.array([typical_error(one, season) for one in series]))
+    ratios = (torch.from_numpy(np.array([*map(standard_deviation, series)])) / errors).log()
+    ratios = (ratios - ratios[ratios.isfinite()].mean()).nan_to_num(0.0).exp()
+    return torch.stack([errors, errors * ratios.clamp(1.0, MAX_REWEIGHTING)], dim=1)
 
 
 def _usable_rows(windows: Windows, weights: Track | None) -> np.ndarray:

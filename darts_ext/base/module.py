@@ -178,7 +178,7 @@ class ForecastModule(PLForecastingModule):
                 real_frame, real = self.run(x)
             x = guide.swap(x)
         frame, members = self.run(x)
-        truth, weight, scale = self.targets(batch, frame)
+        truth, weight, _, scale = self.targets(batch, frame)
         losses, penalties = [], [one.network.penalty for one in members]
         for index, one in enumerate(members):
             own = weight * ~holds(batch, index)
@@ -210,11 +210,11 @@ class ForecastModule(PLForecastingModule):
 
     def scores(self, batch: TorchTrainingBatch) -> tuple[Tensor, Tensor, int]:
         """Return a validation batch's loss and MASE, and how many values they are means of."""
-        frame, (truth, weight, scale), output, solved = self.held_out(batch)
+        frame, (truth, weight, error_scale, scale), output, solved = self.held_out(batch)
         output, count = self.shrunk(output, solved), max(int(weight.count_nonzero()), 1)
         loss = self.output.loss(output, frame, truth, weight, scale) * weight.numel() / count
         forecast = point_forecast(self.likelihood, self.output.to_units(output, frame))
-        mase = ((forecast - truth).abs() / scale * weight).sum() / weight.sum().clamp(1e-12)
+        mase = ((forecast - truth).abs() / error_scale * weight).sum() / weight.sum().clamp(1e-12)
         if self._trainer and self._trainer.evaluating | self._trainer.sanity_checking:
             self._update(self.val_metrics, batch, output, frame, weight)
         return loss, mase, count

@@ -45,25 +45,17 @@ def aged_ridge(history: Tensor, truth: Tensor) -> Tensor:
 
 
 class LinearPath(nn.Module):
-    """A map of a window and its peaks: a closed form, and a change learnt in small steps."""
+    """A linear map: the closed-form solution, plus a change that is learnt in small steps."""
 
     start: Tensor
-    peaks: Tensor
 
     def __init__(self, input_length: int, horizon: int) -> None:
         super().__init__()
         self.register_buffer("start", torch.zeros(input_length, horizon))
-        self.register_buffer("peaks", torch.zeros(input_length, horizon))
         self.change = nn.Parameter(torch.zeros(input_length, horizon))
         # Adam moves every weight alike, so the noise in a forecast would grow with the input.
         self.step_size = min(FULL_STEP_LENGTH / input_length, 1.0)
 
-    def begin(self, maps: Tensor) -> None:
-        """Take the closed form for the window and for its peaks, `(2, input, horizon)`."""
-        self.start.copy_(maps[0])
-        self.peaks.copy_(maps[1])
-
-    def forward(self, history: Tensor, peaks: Tensor) -> tuple[Tensor, Tensor]:
-        """Map `(rows, input)` to `(rows, horizon)`: in closed form, and with the change."""
-        solved = history @ self.start + peaks @ self.peaks
-        return solved, solved.add(history @ self.change, alpha=self.step_size)
+    def forward(self, history: Tensor) -> Tensor:
+        """Map `(..., input)` to `(..., horizon)`."""
+        return history @ self.start.add(self.change, alpha=self.step_size)

@@ -1,6 +1,6 @@
 """The linear path's closed form: a blend of moving averages, and a ridge regression on the rest.
 
-The blend shares its weights along the horizon, so a handful of seasons settle it. The
+The blend has a few dozen weights for the whole horizon, so a handful of seasons settle it. The
 regression has one for every pair of steps, and its penalty switches it off where data is scarce.
 """
 
@@ -41,36 +41,34 @@ class Anchor:
             [torch.ones(horizon), (-lead / 2).exp(), (-4 * lead / lead[-1]).exp(), lead / lead[-1]]
         )[: min(horizon, 4)].T  # how a weight may vary along the horizon
 
-    def solve(self, views: Tensor, truth: Tensor, counts: Tensor) -> Tensor:
-        """Return the blend, plus a regression of what it misses on the first view."""
-        maps, used = self.blend(views, truth, counts), counts.any(dim=1)
-        if used.any():
-            views, truth, counts = views[used].float(), truth[used].float(), counts[used]
-            rest = (truth - views.flatten(1) @ maps.flatten(0, 1)) * counts
-            maps[0] += aged_ridge(views[:, 0], rest) / counts.mean(dim=0).clamp(min=0.25)
-        return maps
+    def solve(self, history: Tensor, truth: Tensor, counts: Tensor, whole: bool = True) -> Tensor:
+        """Return the `(input, horizon)` map from weighted rows. `whole` adds the regression."""
+        used = counts.any(dim=1)
+        if not used.any():
+            return history.new_zeros(history.shape[1], truth.shape[1])
+        history, truth, counts = history[used].float(), truth[used].float(), counts[used]
+        blend = self._blend(history, truth, counts)
+        if not whole:
+            return blend
+        rest = (truth - history @ blend) * counts
+        return blend + aged_ridge(history, rest) / counts.mean(dim=0).clamp(min=0.25)
 
-    def blend(self, views: Tensor, truth: Tensor, counts: Tensor) -> Tensor:
-        """Return the blend with the least absolute error, by reweighted least squares.
-
-        `views` are of the history, `(rows, views, input)`. Each gets an `(input, horizon)` map.
-        """
-        generator, rows = torch.Generator().manual_seed(0), counts.any(dim=1).nonzero()[:, 0]
-        if not len(rows):
-            return torch.zeros(*views.shape[1:], truth.shape[1])
-        rows = rows[torch.randperm(len(rows), generator=generator)[:4096].sort().values]
-        views, truth, pairs = views[rows].float(), truth[rows].float(), counts[rows].nonzero()
+    def _blend(self, history: Tensor, truth: Tensor, counts: Tensor) -> Tensor:
+        """Return the blend with the least absolute error, by reweighted least squares."""
+        generator = torch.Generator().manual_seed(0)
+        rows = torch.randperm(len(history), generator=generator)[:4096].sort().values
+        history, truth, pairs = history[rows], truth[rows], counts[rows].nonzero()
         chosen = torch.randperm(len(pairs), generator=generator)[:MAX_PAIRS].sort().values
         row, step = pairs[chosen].T
-        by_phase = [(views @ one)[row, :, step, None] for one in self.phases]
-        averages = torch.cat([(views @ self.levels)[row], *by_phase], dim=2)
-        terms = (averages.flatten(1)[..., None] * self.leads[step, None]).flatten(1)
-        error = wanted = truth[row, step]
+        by_phase = [(history @ one)[row, step, None] for one in self.phases]
+        averages = torch.cat([(history @ self.levels)[row], *by_phase], dim=1)
+        terms, wanted = (averages[..., None] * self.leads[step, None]).flatten(1), truth[row, step]
+        error = wanted
         for _ in range(ROBUST_ROUNDS + 1):
             trust = (error.abs() + 0.5 * error.abs().mean() + 1e-12).rsqrt()[:, None]
             weights = ridge(terms * trust, wanted[:, None] * trust, 1e-5)
             error = wanted - terms @ weights[:, 0]
-        weights = weights.view(*averages.shape[1:], -1) @ self.leads.T  # (views, averages, horizon)
+        weights = weights.view(averages.shape[1], -1) @ self.leads.T  # (averages, horizon)
         count = self.levels.shape[1]
-        seasonal = sum(one * weights[:, count + n, None] for n, one in enumerate(self.phases))
-        return self.levels @ weights[:, :count] + seasonal
+        seasonal = sum(one * own for one, own in zip(self.phases, weights[count:], strict=True))
+        return self.levels @ weights[:count] + seasonal

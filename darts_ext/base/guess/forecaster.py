@@ -11,7 +11,6 @@ from darts_ext.base.guess.anchor import Anchor
 from darts_ext.base.guess.effect import CovariateEffect
 from darts_ext.base.guess.examples import Examples
 from darts_ext.base.guess.leads import Leads
-from darts_ext.base.guess.peaks import with_peaks
 from darts_ext.base.inputs.preparation import Prepared
 from darts_ext.base.spec import Spec
 from darts_ext.layers.linear import LinearPath
@@ -26,11 +25,11 @@ class Forecast(NamedTuple):
 
     guess: Tensor  # (rows, horizon)
     network: NetworkOutput
-    solved: Tensor | None  # the guess with the linear path as it was solved, if there is one
+    solved: Tensor | None  # the guess before any training, where a forecast may fall back on it
 
 
 class Forecaster(nn.Module):
-    """Make a first guess, linear in the history and its peaks, then let a network correct it.
+    """Make a first guess that is linear in the history, then let a network correct it.
 
     The direct effects of covariates and of leading components are taken out of the history before
     the linear path, and added back over the horizon, so that yesterday's weather is not carried
@@ -63,8 +62,8 @@ class Forecaster(nn.Module):
         def rest() -> tuple[Tensor, Tensor, Tensor]:
             history, effect = self._without_effects(inputs)
             truth = sample.truth - effect
-            carried = anchor.blend((history * weight)[:, None], truth * weight, sample.counts)
-            return truth, history, carried[0].to(history)
+            carried = anchor.solve(history * weight, truth * weight, sample.counts, whole=False)
+            return truth, history, carried.to(history)
 
         effect, leads, self.effect, self.leads = self.effect, self.leads, None, None
         truth, history, carried = rest()
@@ -80,14 +79,13 @@ class Forecaster(nn.Module):
         parts = []
         for inputs, truth, counts, weight, holders in batches if self.linear else ():
             history, effect = self._without_effects(inputs)
-            views = with_peaks(history) * weight[..., None]
-            parts.append((views, (truth - effect) * weight, counts, holders))
+            parts.append((history * weight, (truth - effect) * weight, counts, holders))
         anchor = Anchor(self.layout)
         for member, linear in enumerate(self.linear):
             if member == 0:
-                views, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
+                history, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
             own = counts * (holders >> member & 1 == 0)
-            linear.begin(anchor.solve(views, truth, own))  # type: ignore[operator]
+            linear.get_buffer("start").copy_(anchor.solve(history, truth, own))
 
     def forward(
         self, inputs: Prepared, members: Sequence[int], inspect: bool = False
@@ -95,11 +93,13 @@ class Forecaster(nn.Module):
         """Return some members' first guesses, and their networks' corrections."""
         history, effect = self._without_effects(inputs)
         unknown = functional.pad(inputs.gaps, (0, self.layout.horizon), value=1.0)
-        views, forecasts = with_peaks(history).unbind(dim=1), []
+        forecasts = []
         for member in members:
             guess, solved = effect, None
             if self.linear:
-                solved, guess = (effect + one for one in self.linear[member](*views))
+                guess = effect + self.linear[member](history)
+            if self.linear and not self.training:
+                solved = effect + history @ self.linear[member].get_buffer("start")
             values = torch.cat([inputs.history, guess], dim=1)
             if self.layout.version > 1:
                 values = values / (1 + (values / SQUASH).square()) ** 0.35

@@ -11,11 +11,12 @@ from darts_ext.base.inputs.frame import Frame
 
 
 class Targets(NamedTuple):
-    """`(batch, horizon, components)` values and weights, and the unit of their errors."""
+    """`(batch, horizon, components)` values and weights, and the units of MASE and of the loss."""
 
     truth: Tensor  # without NaN
     weight: Tensor
-    scale: Tensor
+    error_scale: Tensor
+    loss_scale: Tensor
 
     @classmethod
     def of(
@@ -30,11 +31,11 @@ class Targets(NamedTuple):
         if loss_weights is not None:
             weight = weight * loss_weights.to(weight.device)
         # A dataset of the user's own has no scales, and is measured against its windows.
-        scale = frame.spread.detach()
+        scales = frame.spread.detach().expand(-1, 2, -1)
         if isinstance(batch, ScaledBatch):
-            weight, scale = weight * batch.relevance, batch.scales  # type: ignore[assignment]
+            weight, scales = weight * batch.relevance, batch.scales  # type: ignore[assignment]
         truth = torch.where(known, batch.future_target, frame.level)
-        return cls(truth, weight, scale.maximum(floor))
+        return cls(truth, weight, *scales.maximum(floor).split(1, dim=1))
 
 
 def holds(batch: TorchTrainingBatch, member: int, default: bool = False) -> Tensor:

@@ -47,7 +47,7 @@ class Survey:
         width = len(windows.schema.target)
         rows = MAX_REGRESSION_VALUES // (windows.shape.input + windows.shape.output)
         sample = dataset.thinned(max(min(rows, MAX_REGRESSION_ROWS) // width, 64))
-        return cls(windows.schema, target, past, future, static, dataset.scales, sample)
+        return cls(windows.schema, target, past, future, static, dataset.scales[:, 0], sample)
 
     @classmethod
     def _of_samples(cls, dataset: TorchTrainingDataset) -> Self:

@@ -73,7 +73,7 @@ class Conclusion:
 
 def measure(module: ForecastModule, scored: Scored) -> Measured:
     """Score held-out forecasts as the module now stands."""
-    truth, weight, scale = scored.targets
+    truth, weight, scale, _ = scored.targets
     output = module.output.to_units(module.shrunk(scored.output, scored.solved), scored.frame)
     errors = (point_forecast(module.likelihood, output) - truth).abs() / scale
     inside = (output[..., 0] <= truth) & (truth <= output[..., -1])
@@ -88,7 +88,7 @@ def recalibrate(
 
     For the intervals, the oldest forecast counts `exp(-fading)` times as much as the newest.
     """
-    head, frame, (truth, weight, _) = module.output, scored.frame, scored.targets
+    head, frame, (truth, weight, _, _) = module.output, scored.frame, scored.targets
     output = module.shrunk(scored.output, scored.solved)
     if isinstance(head, QuantileOutput):
         _stretch_quantiles(head, head.calibrated(output), scored.faded(fading), MEMORY / worth)
@@ -103,7 +103,7 @@ def recalibrate(
 
 def _shrink(module: ForecastModule, scored: Scored, trust: float) -> None:
     if scored.solved is not None:
-        truth, weight, scale = scored.targets
+        truth, weight, _, scale = scored.targets
         both = torch.stack([scored.output[..., module.output.location], scored.solved], dim=-1)
         errors = scored.frame.bound(scored.frame.restore(both)) - truth[..., None]
         whole, plain = (errors * (weight / scale)[..., None]).unbind(dim=-1)
@@ -122,7 +122,7 @@ def _stretch_quantiles(
     head: QuantileOutput, quantiles: Tensor, scored: Scored, prior: float
 ) -> None:
     """Stretch each quantile's distance from the median: overall, by component, then by step."""
-    frame, (truth, weight, scale) = scored.frame, scored.targets
+    frame, (truth, weight, scale, _) = scored.frame, scored.targets
     horizon, components = truth.shape[1:]
     steps = torch.linspace(0, horizon - 1, min(horizon, MAX_STEPS_SCORED)).round().long()
     median, in_units = quantiles[..., head.location], frame.restore(quantiles)

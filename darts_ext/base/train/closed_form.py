@@ -43,7 +43,7 @@ def choose_scale(spec: Spec, shape: WindowShape, survey: Survey) -> Spec:
         frame = sample.inputs.frame
         guess = frame.bound(frame.restore(from_rows(guess, preparation.components)[..., None]))
         errors.append(
-            ((guess[..., 0] - targets.truth).abs() * targets.weight / targets.scale).sum()
+            ((guess[..., 0] - targets.truth).abs() * targets.weight / targets.loss_scale).sum()
         )
     return options[bool(errors[1] < (1 - WORTHWHILE_LOG) * errors[0])]
 
@@ -108,7 +108,7 @@ def _examples(
     if isinstance(batch, ScaledBatch):
         share = share * batch.relevance  # type: ignore[operator]
         holders = holders if batch.holders is None else batch.holders.expand_as(counts)
-    weight = share.sqrt() * frame.spread / targets.scale
+    weight = share.sqrt() * frame.spread / targets.loss_scale
     truth = frame.normalise(targets.truth) * counts
     parts = (to_rows(part).to(dtype) for part in (truth, counts, weight))
     return Examples(inputs, *parts, to_rows(holders)), targets  # type: ignore[call-arg]

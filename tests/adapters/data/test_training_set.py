@@ -150,6 +150,18 @@ def test_thinning_reaches_every_phase_and_keeps_the_error_scale():
     assert thin.scales.equal(dataset.scales)
 
 
+def test_a_smooth_series_does_not_outweigh_the_others_in_the_loss():
+    rough = np.random.default_rng(0).normal(size=(600, 2))
+    smooth = np.sin(np.arange(600) / 4)
+    values = np.column_stack([rough * [1, 1000], smooth, np.full(600, 0.1)])
+    dataset = training([TimeSeries.from_values(values)], WindowShape(4, 2))
+    error, loss = dataset.scales[0].numpy()
+    np.testing.assert_array_equal(loss[[0, 1, 3]], error[[0, 1, 3]])
+    assert 2 < loss[2] / error[2] <= 4
+    alone = training([TimeSeries.from_values(smooth)], WindowShape(4, 2))
+    np.testing.assert_allclose(*alone.scales[0])
+
+
 def test_bad_sample_weights_are_refused():
     series = [noise(0, 30)]
     for weights, message in [
