@@ -59,7 +59,7 @@ class Conclusion:
         if evidence := self.evidence:
             scored, worth = evidence.score(module), evidence.independent
             trust = 1.0 if self.first else worth / (worth + MEMORY)
-            _shrink(module, scored, trust)
+            _shrink(module, scored, evidence.stretches * evidence.series, trust)
             recalibrate(module, scored, worth, trust, evidence.stretches / RECENT)
             measured = measure(module, scored)
         if isinstance(head, QuantileOutput):
@@ -101,13 +101,13 @@ def recalibrate(
     module.dependence.measure(errors.where(counted, torch.nan).float(), sizes, scored.times, trust)
 
 
-def _shrink(module: ForecastModule, scored: Scored, trust: float) -> None:
+def _shrink(module: ForecastModule, scored: Scored, separate: float, trust: float) -> None:
     if scored.solved is not None:
         truth, weight, _, scale = scored.targets
         both = torch.stack([scored.output[..., module.output.location], scored.solved], dim=-1)
         errors = scored.frame.bound(scored.frame.restore(both)) - truth[..., None]
         whole, plain = (errors * (weight / scale)[..., None]).unbind(dim=-1)
-        share = kept_share(whole, plain)
+        share = kept_share(whole, plain, separate)
         module.forecaster.share += trust * (share - module.forecaster.share)
 
 

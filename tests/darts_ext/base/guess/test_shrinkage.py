@@ -26,7 +26,12 @@ def share(model):
 )
 def test_the_share_grows_with_the_gain(own, plain, kept):
     errors = torch.tensor([1.0, -3.0])
-    assert kept_share(own * errors, plain * errors) == pytest.approx(kept, abs=1e-3)
+    assert kept_share(own * errors, plain * errors, 1e9) == pytest.approx(kept, abs=1e-3)
+
+
+def test_a_gain_on_few_forecasts_counts_for_less():
+    errors = torch.ones(3)
+    assert kept_share(errors, 1.05 * errors, 9) == pytest.approx(0.5, abs=1e-3)
 
 
 @pytest.mark.parametrize(
