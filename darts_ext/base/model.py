@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -336,10 +335,11 @@ class BaseModel(MixedCovariatesTorchModel):
         first, train, validation = not self.model_created, train_dataset, val_dataset
         loader = {"pin_memory": False, "collate_fn": collate, **(dataloader_kwargs or {})}
         length = self._epochs(epochs) if trainer is None else -1
-        size = self._batch_size(train, loader)
-        batches = math.ceil(len(train) / size)
+        components = train[0].past_target.shape[1]
+        size = self._batch_size(components, loader)
+        own = budget.Budget.of(len(train), components, size)
 
-        members = self._members(batches if length is None else None)
+        members = self._members(own.steps if length is None else None)
         if "sampler" not in loader:  # A sampler counts on every sample being there.
             folds = None if first else self.model.record.folds
             train, validation = steps.hold_out(train, validation, members, folds)
@@ -350,9 +350,7 @@ class BaseModel(MixedCovariatesTorchModel):
             self.model = self._grown(survey.schema)
 
         rounds = steps.in_each_round(validation)
-        trainer = trainer or new_trainer(
-            self, self._arguments, length, batches, bool(rounds), verbose
-        )
+        trainer = trainer or new_trainer(self, self._arguments, length, own, bool(rounds), verbose)
         check_precision(trainer)
         pool = train if length or "sampler" in loader else steps.sampling_pool(train, size)
         params = super()._setup_for_train(pool, rounds, trainer, dataloader_kwargs=loader)
@@ -388,6 +386,7 @@ class BaseModel(MixedCovariatesTorchModel):
         def keep() -> None:
             self.model, self.trainer = model, trainer
 
+        model.cpu()  # `predict` may have left it on a GPU, and the survey is not there.
         with steps.keeping_progress(model, trainer, setup.survey, keep) as changed:
             outgrown = not setup.first and closed_form.admit(model, setup.survey)
             if setup.own_budget and not setup.first:
@@ -412,18 +411,18 @@ class BaseModel(MixedCovariatesTorchModel):
             return epochs or self.n_epochs
         return limits.get("max_epochs", -1 if "max_steps" in limits else None)
 
-    def _batch_size(self, train: TorchTrainingDataset, loader: Mapping[str, Any]) -> int:
+    def _batch_size(self, components: int, loader: Mapping[str, Any]) -> int:
         if not self._was_set("batch_size"):
-            size = budget.default_batch_size(train[0].past_target.shape[1])
+            size = budget.default_batch_size(components)
             self.batch_size, self._automatic = size, self._automatic | {"batch_size": size}
         return loader.get("batch_size", self.batch_size)
 
-    def _members(self, batches: int | None) -> int:
-        """Return how many networks to train. `batches` is None if the user set the budget."""
+    def _members(self, n_steps: int | None) -> int:
+        """Return how many networks to train. `n_steps` is None if the user set the budget."""
         if self.model_created:
             return self.model.spec.members
         window = self.input_chunk_length + self.output_chunk_length
-        default = 1 if batches is None else budget.default_members(batches, window)
+        default = 1 if n_steps is None else budget.default_members(n_steps, window)
         return self._arguments.get("members") or default
 
     def _new_spec(self, survey: Survey, members: int) -> Spec:

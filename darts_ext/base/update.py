@@ -26,7 +26,7 @@ LEAST_HISTORY = 10  # horizons; on fewer, training would only learn them by hear
 
 def updated(module: ForecastModule, data: TrainingWindows, plan: Plan) -> ForecastModule:
     """Return a copy of a module that has taken in what `data` holds after its `seen_until`."""
-    module = copy.deepcopy(module).eval()
+    module = copy.deepcopy(module).cpu().eval()
     module.plan, horizon, series = plan, module.output_chunk_length, data.windows.series
     seen = int(step_numbers([module.record.seen_until], series[0].freq)[0])
     _, arrived = data.holding_out(Tail(seen))

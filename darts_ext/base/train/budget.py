@@ -1,6 +1,7 @@
 """Training that needs no tuning: the optimiser, the members, the steps and their schedule."""
 
 import math
+from typing import NamedTuple, Self
 
 MUON_RATE, LEARNING_RATE = 1.2e-2, 6e-3
 WEIGHT_DECAY = 0.1
@@ -20,21 +21,29 @@ def default_batch_size(components: int) -> int:
     return max(BATCH_ROWS // components, 2)
 
 
-def default_steps(batches: int) -> int:
-    """Return how long to train on data that makes so many batches."""
-    steps = max(round(STEP_GROWTH * math.sqrt(batches)), MIN_STEPS)
-    return min(steps, MAX_STEPS, MAX_PASSES * batches)
+class Budget(NamedTuple):
+    """The batches in one pass over the data, and the steps to train for by default."""
+
+    batches: int
+    steps: int
+
+    @classmethod
+    def of(cls, windows: int, components: int, batch_size: int) -> Self:
+        """Return the budget for so many windows. A large batch does not shorten a short run."""
+        batches = math.ceil(windows / batch_size)
+        steps = max(round(STEP_GROWTH * math.sqrt(batches)), MIN_STEPS)
+        usual = math.ceil(windows / default_batch_size(components))
+        return cls(batches, min(steps, MAX_STEPS, MAX_PASSES * max(batches, usual)))
 
 
-def default_members(batches: int, window: int) -> int:
+def default_members(steps: int, window: int) -> int:
     """Return how many members to train: several where they are cheap, which is where they help."""
     # A step's fixed cost is that of a window of about 150 steps.
-    return min(max(round(WORK / (default_steps(batches) * (window + 150))), 1), MAX_MEMBERS)
+    return min(max(round(WORK / (steps * (window + 150))), 1), MAX_MEMBERS)
 
 
-def default_budget(batches: int) -> dict[str, int]:
+def default_budget(batches: int, steps: int) -> dict[str, int]:
     """Return Trainer arguments for about a dozen validated rounds."""
-    steps = default_steps(batches)
     per_epoch = min(batches, steps // ROUNDS)
     return {
         "max_epochs": math.ceil(steps / per_epoch),

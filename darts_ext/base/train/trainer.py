@@ -10,7 +10,7 @@ from darts.models.forecasting.torch_forecasting_model import TorchForecastingMod
 from pytorch_lightning.accelerators import MPSAccelerator
 from pytorch_lightning.callbacks import ModelCheckpoint, ProgressBar
 
-from darts_ext.base.train.budget import default_budget
+from darts_ext.base.train.budget import Budget, default_budget
 from darts_ext.base.train.progress import Progress
 
 
@@ -55,20 +55,20 @@ def new_trainer(
     model: TorchForecastingModel,
     arguments: Mapping[str, Any],
     epochs: int | None,
-    batches: int,
+    own: Budget,
     validated: bool,
     verbose: bool | None,
 ) -> pl.Trainer:
-    """Return the Trainer for a `fit` on `batches` batches.
+    """Return the Trainer for a `fit`.
 
-    `epochs` is None for the model's own budget, and -1 where `max_steps` alone decides.
+    `epochs` is None for the model's `own` budget, and -1 where `max_steps` alone decides.
     """
     settings, user = trainer_settings(model.trainer_params, verbose), users_limits(arguments)
     if not validated and "limit_val_batches" not in user:
         settings["limit_val_batches"] = 0
     if epochs is not None:
         return model._init_trainer(settings, epochs)
-    budget = default_budget(batches)
+    budget = default_budget(*own)
     # Checkpoints wait for a validation, and a scheduler may read its result after every epoch.
     if not validated or arguments.get("lr_scheduler_cls") or arguments.get("nr_epochs_val_period"):
         del budget["check_val_every_n_epoch"]

@@ -260,3 +260,8 @@ def test_a_forecast_past_the_size_limit_is_refused(tiny):
     for size in ({"n": 10**10}, {"n": 4, "num_samples": 10**9}):
         with pytest.raises(ValueError, match="pass the limit"):
             model.predict(**size)
+
+
+def test_a_large_batch_does_not_shorten_the_default_training(tiny, wave):
+    fits = [tiny(n_epochs=None, members=1, batch_size=size).fit(wave()) for size in (64, 512)]
+    assert [model.trainer.global_step for model in fits] == [30, 30]
