@@ -102,13 +102,15 @@ class FusionNetwork(Network):
 
         ahead = tokens[:, self.patches.past : self.patches.count]
         joined = self.join(self.dropout(self.summarise(tokens).flatten(1))).view_as(ahead)
-        # A channel is dropped for the whole horizon, so that the decoder cannot lean on it.
-        kept = self.dropout(torch.ones_like(steps[:, :1]))
         past, features = steps[:, : self.input_length], steps[:, self.input_length :]
-        features = torch.addcmul(features, self.unpatch(ahead + joined), kept)
-        if self.overview:  # What the convolutions find, such as noise, matters wherever it lies.
+        found = self.unpatch(ahead + joined)
+        if self.overview:
+            # A channel is dropped for the whole horizon, so that the decoder cannot lean on it.
+            kept = self.dropout(torch.ones_like(steps[:, :1]))
+            # What the convolutions find, such as noise, matters wherever it lies.
             means = torch.cat([past.mean(dim=1), past[:, -RECENT_STEPS:].mean(dim=1)], dim=-1)
-            features = features + self.overview(means)[:, None]
+            found = torch.addcmul(self.overview(means)[:, None], found, kept)
+        features = features + found
         if self.frequencies:
             wave = self.frequencies.extrapolate(tokens[:, self.patches.count :], cycles)
             features = torch.addcmul(features, wave[..., None], self.embed_wave)

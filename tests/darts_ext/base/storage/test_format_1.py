@@ -61,6 +61,14 @@ def test_a_checkpoint_does_its_whole_job(best, tmp_path, monkeypatch):
     check_whole_job(model, DATA["pair"](), MORE[f"checkpoint best={best}"], tmp_path)
 
 
+def test_a_saved_model_drops_out_only_where_it_did():
+    model, dropped = FusionTransformerModel.load(FILES / "FusionTransformerModel.pt"), []
+    dropout = model.model.forecaster.network[0].dropout
+    dropout.register_forward_hook(lambda _, given, __: dropped.append(given[0].ndim))
+    model.predict(4, **DATA["hours"](), mc_dropout=True)
+    assert set(dropped) == {2}  # the tokens' summary, and no channels
+
+
 def test_a_saved_attribution_keeps_its_numbers():
     result, expected = Attribution.load(FILES / "attribution.npz"), MORE["attribution"]
     assert result.forecasts()["forecast"].tolist() == expected["forecast"]
