@@ -90,7 +90,7 @@ def _parts(module: ForecastModule) -> str:
     lines = [
         f"{verb} {', '.join(own)}." for verb, own in (("With", kept), ("Without", dropped)) if own
     ]
-    if forecaster.share < 1:
+    if forecaster.share < 0.995:
         lines.append(f"The networks' correction counts {forecaster.share:.0%}, by what it gained.")
     return " ".join(lines)
 

@@ -47,7 +47,7 @@ class Member(NamedTuple):
 
     output: Tensor
     guess: Tensor
-    solved: Tensor | None  # the closed form, if the output may be shrunk towards it
+    solved: Tensor | None  # the first guess before training, if the output may be shrunk to it
     network: NetworkOutput
 
 
@@ -136,7 +136,8 @@ class ForecastModule(PLForecastingModule):
         """Take back part of an output's departure from the closed form."""
         if solved is None:
             return output
-        departure = output[..., self.output.location] - solved
+        doubted = self.forecaster.doubted
+        departure = (output[..., self.output.location] - solved).clamp(-doubted, doubted)
         return self.output.shifted(output, departure * (self.forecaster.share - 1))
 
     def hide_outliers(self, past_target: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Forecast(NamedTuple):
 
     guess: Tensor  # (rows, horizon)
     network: NetworkOutput
-    solved: Tensor | None  # the guess before any training, where a forecast may fall back on it
+    solved: Tensor | None  # the direct effects plus the linear path's closed form, to fall back on
 
 
 class Forecaster(nn.Module):
@@ -38,10 +38,13 @@ class Forecaster(nn.Module):
     Attributes
     ----------
     share
-        How much is kept of what training changed.
+        How much is kept of a forecast's departure from the closed form.
+    doubted
+        The size of departure up to which that holds. What lies beyond is kept whole.
     """
 
     share: Tensor
+    doubted: Tensor
 
     def __init__(self, build: Callable[[], Network] | None, layout: Layout, spec: Spec) -> None:
         super().__init__()
@@ -54,6 +57,7 @@ class Forecaster(nn.Module):
         self.effect = CovariateEffect(layout) if layout.past or layout.future else None
         self.leads = Leads(layout, len(schema.target)) if len(schema.target) > 1 else None
         self.register_buffer("share", torch.ones(()))
+        self.register_buffer("doubted", torch.tensor(torch.inf))
 
     def solve_effects(self, sample: Examples) -> Tensor:
         """Solve the direct effects, drop any that is not worth having, and return a rough guess."""

@@ -11,7 +11,7 @@ from darts.utils.data.torch_datasets.utils import PLModuleInput
 from torch import Tensor
 
 from darts_ext.adapters.likelihoods import point_forecast
-from darts_ext.base.guess.shrinkage import kept_share
+from darts_ext.base.guess.shrinkage import DOUBTED_ERRORS, kept_share
 from darts_ext.base.heads.quantiles import QuantileOutput
 from darts_ext.base.module import ForecastModule
 from darts_ext.base.train.held_out import Evidence, Scored
@@ -109,6 +109,8 @@ def _shrink(module: ForecastModule, scored: Scored, separate: float, trust: floa
         whole, plain = (errors * (weight / scale)[..., None]).unbind(dim=-1)
         share = kept_share(whole, plain, separate)
         module.forecaster.share += trust * (share - module.forecaster.share)
+        typical = (scored.frame.normalise(truth) - scored.solved)[weight > 0].abs().mean()
+        module.forecaster.doubted.copy_(DOUBTED_ERRORS * typical.nan_to_num(0.0))
 
 
 def _allow_for_chance(head: QuantileOutput, worth: float) -> None:

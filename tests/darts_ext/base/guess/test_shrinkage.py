@@ -42,6 +42,8 @@ def test_a_useless_network_is_partly_taken_back(tiny, model_class, walk, output)
     regression = tiny(model_class, optimizer_kwargs={"lr": 0.0}, **output).fit(walk)
     kept = float(share(model))
     assert kept < 0.6
+    assert 0.1 < model.model.forecaster.doubted < 10
+    model.model.forecaster.doubted.fill_(np.inf)
     shrunk = model.predict(4).values()
     share(model).fill_(1.0)
     whole = model.predict(4).values()
@@ -57,6 +59,20 @@ def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
         values.append(3.9 * values[-1] * (1 - values[-1]))
     model = tiny(window=(8, 1), n_epochs=15).fit(TimeSeries.from_values(np.array(values)))
     assert share(model) > 0.95
+
+
+def test_a_rare_event_that_only_the_network_sees_keeps_its_size(tiny):
+    rng = np.random.default_rng(0)
+    # The effect is even in the covariate, so no direct effect can hold it.
+    pushes = rng.choice([-1.0, 0.0, 1.0], size=3000, p=[0.01, 0.98, 0.01])
+    series = TimeSeries.from_values(20 + 8 * abs(pushes) + rng.normal(size=3000))
+    known = TimeSeries.from_values(pushes)
+    model = tiny(window=(12, 1), n_epochs=10).fit(series, future_covariates=known)
+    share(model).fill_(0.5)
+    found = model.historical_forecasts(
+        series, future_covariates=known, retrain=False, predict_likelihood_parameters=True
+    ).values()[:, 1]
+    assert found[pushes[12:] != 0].mean() > 26.5
 
 
 def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk, monkeypatch):
