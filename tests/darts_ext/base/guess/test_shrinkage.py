@@ -63,16 +63,16 @@ def test_a_network_that_sees_more_than_a_linear_map_is_kept(tiny):
 
 def test_a_rare_event_that_only_the_network_sees_keeps_its_size(tiny):
     rng = np.random.default_rng(0)
-    # The effect is even in the covariate, so no direct effect can hold it.
-    pushes = rng.choice([-1.0, 0.0, 1.0], size=3000, p=[0.01, 0.98, 0.01])
-    series = TimeSeries.from_values(20 + 8 * abs(pushes) + rng.normal(size=3000))
-    known = TimeSeries.from_values(pushes)
+    # The effect is a product of two covariates, so no direct effect can hold it.
+    event, sign = rng.random(3000) < 0.05, rng.choice([-1.0, 1.0], size=3000)
+    series = TimeSeries.from_values(8 * event * sign + rng.normal(size=3000))
+    known = TimeSeries.from_values(np.stack([event, sign], axis=1))
     model = tiny(window=(12, 1), n_epochs=10).fit(series, future_covariates=known)
     share(model).fill_(0.5)
     found = model.historical_forecasts(
         series, future_covariates=known, retrain=False, predict_likelihood_parameters=True
     ).values()[:, 1]
-    assert found[pushes[12:] != 0].mean() > 26.5
+    assert (found * sign[12:])[event[12:]].mean() > 6
 
 
 def test_calibration_is_that_of_the_shrunk_forecast(tiny, walk, monkeypatch):
