@@ -11,6 +11,7 @@ import torch
 from darts.utils.serialization import add_safe_globals
 from darts.utils.serialization.torch import load_wrapper_safely
 from dateutil.relativedelta import relativedelta, weekday
+from numpy._core.numeric import _frombuffer  # type: ignore[attr-defined]
 
 from darts_ext.base.storage.snapshot import DamagedFileError
 from darts_ext.base.train.muon import Muon
@@ -23,6 +24,9 @@ MARKER = b"darts-ext keeps the weights in the main file.\n"
 # Building them runs no code.
 add_safe_globals([datetime.time, np.busdaycalendar, relativedelta, weekday])
 add_safe_globals([Muon])
+# Darts pickles ensembles and conformal wrappers with protocol 5, where this rebuilds an array.
+# It only views bytes as numbers, and refuses a dtype that holds objects.
+add_safe_globals([_frombuffer])
 
 
 def write(model: Any, path: str | os.PathLike[str]) -> None:
