@@ -52,7 +52,7 @@ class Forecasts:
     interval: float = math.nan
     sums: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def __getitem__(self, rows: np.ndarray) -> "Forecasts":
+    def __getitem__(self, rows: np.ndarray) -> Forecasts:
         bounds = None if self.bounds is None else self.bounds[:, rows]
         sums = {name: values[rows] for name, values in self.sums.items()}
         return replace(self, point=self.point[rows], bounds=bounds, sums=sums)

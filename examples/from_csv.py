@@ -172,7 +172,7 @@ def forecast(tables: dict[str, pd.DataFrame], options: argparse.Namespace) -> No
     series = [one.strip() for one in read([options.target])]
     if options.id:
         labels = (pd.DataFrame({options.id: [name]}) for name in names)
-        series = list(map(TimeSeries.with_static_covariates, series, labels))
+        series = list(map(TimeSeries.with_static_covariates, series, labels, strict=True))
     past, future = read(options.past), read(options.future)
 
     model = FusionTransformerModel(options.input, options.horizon, random_state=0)

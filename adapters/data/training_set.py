@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -25,8 +25,6 @@ from darts_ext.adapters.data.schema import Many, values_of
 from darts_ext.adapters.data.season import standard_deviation, step_numbers, typical_error
 from darts_ext.adapters.data.spikes import hide_spikes
 from darts_ext.adapters.data.windows import Rows, Track, Windows, WindowShape, time_at
-
-T = TypeVar("T")
 
 MAX_TRAINING_WINDOWS = 200_000_000
 MAX_REWEIGHTING = 4.0
@@ -214,7 +212,7 @@ class TrainingWindows(TorchTrainingDataset):
         return [track.values[start:stop] for start, stop in distinct]
 
 
-def first_sample(batch: Any, sample_class: type[T]) -> T:
+def first_sample[T](batch: Any, sample_class: type[T]) -> T:
     """Return the first row of a batch as a Darts sample."""
     first = {}
     for name in (field.name for field in fields(sample_class)):  # type: ignore[arg-type]

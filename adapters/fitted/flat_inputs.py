@@ -146,7 +146,7 @@ class FlatInputs:
         """Return where one kind's inputs lie, as ``(steps, variables)``."""
         return self.split(torch.arange(len(self)))[kind]
 
-    def find(self, other: "FlatInputs") -> Tensor:
+    def find(self, other: FlatInputs) -> Tensor:
         """Return where each input of another layout lies in this one.
 
         One that is not here must be one that is never read, and gets that of the nearest lag.

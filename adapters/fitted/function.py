@@ -139,7 +139,7 @@ class ForecastFunction:
         chosen = values[..., [horizon - 1 for horizon in self.horizons], :][..., columns]
         return REDUCTIONS[self.reduce](chosen, -2, keepdim=True) if self.reduce else chosen
 
-    def asking(self, **changes: Any) -> "ForecastFunction":
+    def asking(self, **changes: Any) -> ForecastFunction:
         """Return the same function with other `horizons`, `components`, `output` or `reduce`."""
         twin = copy.copy(self)
         twin.horizons = list(changes.pop("horizons", self.horizons))
@@ -237,7 +237,7 @@ class ForecastFunction:
         # A power of two, so that the batches are the same whichever window was measured.
         return min(self.runner.most_rows, 2 ** (max(_BYTES_PER_PASS // size, 1).bit_length() - 1))
 
-    def copy(self) -> "ForecastFunction":
+    def copy(self) -> ForecastFunction:
         """Return the same function, for a thread that should not wait for the others."""
         twin = copy.copy(self)
         twin.runner = self.runner.copy()

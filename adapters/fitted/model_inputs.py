@@ -29,7 +29,7 @@ class ModelData:
         """Return each input's columns. One that the series name differently goes by its kind."""
         return {kind: _shared_names(kind, many) for kind, many in self.by_kind().items()}
 
-    def take(self, positions: Sequence[int]) -> "ModelData":
+    def take(self, positions: Sequence[int]) -> ModelData:
         """Return the data of some of the series."""
         past, future = (many and [many[i] for i in positions] for many in (self.past, self.future))
         return ModelData([self.series[i] for i in positions], past, future)

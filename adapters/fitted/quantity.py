@@ -100,7 +100,7 @@ class Output:
             return False
         try:
             self._quantile(torch.ones(1, 1, 2, len(self._parameters) or 1), float(level))
-        except (NotImplementedError, StopIteration):
+        except NotImplementedError, StopIteration:
             return False
         return True
 

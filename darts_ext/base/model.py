@@ -61,7 +61,7 @@ from darts_ext.encoders import as_custom_encoders
 from darts_ext.layers.network import Network
 
 StrPath = str | os.PathLike[str]
-_SHARED_ARGUMENTS = "    **kwargs\n        The arguments that all the models share.\n"
+_SHARED_ARGUMENTS = "**kwargs\n    The arguments that all the models share.\n"
 
 
 class BaseModel(MixedCovariatesTorchModel):

@@ -213,7 +213,7 @@ def _check_forecasts(point: np.ndarray, truth: Truth) -> None:
     missing = np.isnan(point).any(axis=(1, 2))
     if not missing.any():
         return
-    series, origin = truth.index[missing.argmax()]
+    series, origin = truth.index[int(missing.argmax())]
     message = (
         f"{missing.sum()} of {len(missing)} forecasts hold NaN, first for series {series} from "
         f"{origin}, and cannot be scored. Most Darts models need the gaps in their inputs filled."

@@ -52,7 +52,7 @@ class History:
         data: ModelData,
         steps: int,
         scaling: Scaling,
-        background: "History | None" = None,
+        background: History | None = None,
     ) -> None:
         self.data, self.background = model_data.prepare(model, data, steps, scaling), background
         self.schema: Schema = model_data.schema_of(model, (background or self).data)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -28,7 +28,6 @@ from darts_ext.explain.cases.selection import (
 )
 from darts_ext.explain.cases.sources import Given, Sources
 
-Result = TypeVar("Result")
 _NUMBERS_PER_BATCH = 2**22
 _MOST_CASES = 512
 _INTERMITTENT = 0.1  # the share of steps that are zero in only one of two seasons in a row
@@ -167,7 +166,7 @@ class Request(Sequence[Case]):
             self.sources.random_state,
         )
 
-    def stream(self, function: Callable[[Batch], Result]) -> Iterator[Result]:
+    def stream[Result](self, function: Callable[[Batch], Result]) -> Iterator[Result]:
         """Apply a function to each batch, on the explainer's workers, and yield in order."""
         workers = min(effective_n_jobs(self.sources.n_jobs), len(self))
         parts = self.parts(workers)
@@ -227,5 +226,5 @@ def _check_gaps(batch: Batch) -> None:
 
 
 @torch.inference_mode(False)
-def _apply(function: Callable[[Batch], Result], batch: Batch, in_parallel: bool) -> Result:
+def _apply[Result](function: Callable[[Batch], Result], batch: Batch, in_parallel: bool) -> Result:
     return function(replace(batch, function=batch.function.copy()) if in_parallel else batch)

@@ -44,7 +44,7 @@ class Drift:
             error's rescaled to the same alarm level.
         """
         by_series = (own for _, own in self.deviations.groupby("series"))
-        sizes = pd.concat(map(Threshold.sizes, self.thresholds, by_series))
+        sizes = pd.concat(map(Threshold.sizes, self.thresholds, by_series, strict=True))
         levels = [self.thresholds[i].level for i in sizes.index.get_level_values("series")]
         table = sizes.columns[sizes.to_numpy().argmax(axis=1)].to_frame().set_index(sizes.index)
         score = sizes.max(axis=1)

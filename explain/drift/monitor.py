@@ -113,7 +113,7 @@ class DriftMonitor:
                 "same series, in the same order."
             )
         signals = self._signals(data)
-        deviations = map(Reference.deviations, self.references, signals)
+        deviations = map(Reference.deviations, self.references, signals, strict=True)
         return Drift(
             pd.concat(dict(enumerate(signals)), names=["series"]),
             pd.concat(dict(enumerate(deviations)), names=["series"]),

@@ -97,7 +97,7 @@ def constant_covariate(evidence: Evidence) -> Iterator[Finding]:
         raise NotApplicable("the data holds none of the training period.")
     for kind, many in data.by_kind().items():
         if kind != TARGET:
-            values = np.concatenate(list(map(_extremes, many, ends)))
+            values = np.concatenate(list(map(_extremes, many, ends, strict=True)))
             columns[kind.replace("_", " ")] = pd.DataFrame(values, columns=data.names()[kind])
     # In a single series, static covariates cannot help being constant.
     if len(data.series) > 1 and STATIC in evidence.history.layout.names:

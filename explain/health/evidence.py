@@ -160,4 +160,4 @@ def _read(batch: Batch) -> list[Reading]:
         attributions = methods.find("shapley", n_samples=4)(batch)[:, 0]
     departures = batch.mean((batch.inputs[batch.owners] - batch.baselines).nan_to_num())
     sizes = attributions.abs().numpy(), departures.abs().numpy()
-    return list(map(Reading, map(moment_of, batch.origins), *sizes))
+    return list(map(Reading, map(moment_of, batch.origins), *sizes, strict=True))

@@ -36,13 +36,13 @@ class Lines:
     def __len__(self) -> int:
         return len(self.cases)
 
-    def __getitem__(self, rows: Tensor) -> "Lines":
+    def __getitem__(self, rows: Tensor) -> Lines:
         return Lines(self.cases[rows], self.starts[rows], self.ends[rows])
 
-    def __add__(self, other: "Lines") -> "Lines":
+    def __add__(self, other: Lines) -> Lines:
         return Lines(*map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def between(self, first: Tensor, last: Tensor) -> "Lines":
+    def between(self, first: Tensor, last: Tensor) -> Lines:
         """Keep a part of each line, from 0 at its start to 1 at its end."""
         moves = self.ends - self.starts
         starts, ends = (self.starts + share[:, None] * moves for share in (first, last))

@@ -88,7 +88,8 @@ def default_title(attribution: Attribution) -> str:
 def _at_the_peak_of_the_total(request: Request) -> Request:
     """Peaks do not add up, but the series' forecasts at the time of their total's peak do."""
     function, times = request.function, request.history.times
-    origins = pd.unique(np.array(list(map(times, request.series.tolist(), request.positions))))
+    starts = map(times, request.series.tolist(), request.positions, strict=True)
+    origins = pd.unique(np.array(list(starts)))
     if len(origins) > 1 or len(function.components) > 1:
         raise ValueError(
             f"reduce={function.reduce!r} with total=True explains one peak. Pass one origin and "

@@ -31,7 +31,7 @@ Ranking = Callable[[Batch], np.ndarray]
 class _Plots(PlotAccessor):
     """Pandas' plots of the table. Called with no arguments, it draws the curves instead."""
 
-    _parent: "Faithfulness"
+    _parent: Faithfulness
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs:

@@ -38,7 +38,7 @@ class TimeUnits:
     steps: dict[str, float]
 
     @classmethod
-    def of(cls, freq: pd.DateOffset | str | int) -> "TimeUnits":
+    def of(cls, freq: pd.DateOffset | str | int) -> TimeUnits:
         """Return the units for a `TimeSeries.freq`."""
         if isinstance(freq, int | np.integer):
             return cls({"step": 1})

@@ -4,10 +4,7 @@ import difflib
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 _ELSEWHERE = {"n": "horizons", "forecast_horizon": "horizons", "start": "origins"}  # in Darts
 
 
@@ -23,7 +20,7 @@ def refuse_unknown(caller: str, given: Iterable[str], known: Sequence[str]) -> N
         raise TypeError(f"{caller} has no argument `{name}`. {hint}")
 
 
-def checked(
+def checked[**Arguments, Result](
     *options: str,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Make a method refuse any keyword that is neither in its signature nor among `options`."""

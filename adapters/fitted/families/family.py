@@ -69,7 +69,7 @@ class Runner(ABC):
         """Return what the network does on its first pass."""
         raise TypeError("This model does not show its inner workings.")
 
-    def copy(self) -> "Runner":
+    def copy(self) -> Runner:
         """Return a runner for which another thread need not wait."""
         return self
 

@@ -60,7 +60,7 @@ def _check_replaceable(path: Path) -> None:
     """Refuse to overwrite another program's config. A damaged one may be ours."""
     try:
         found = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return
     if not (isinstance(found, dict) and {"format", "spec"} <= found.keys()):
         raise FileExistsError(f"{path} is not that of a saved model. Save to a folder of its own.")

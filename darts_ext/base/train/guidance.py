@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from darts_ext.adapters.data.windows import WindowShape
 
 Spurious = str | Iterable[str] | Mapping[str, int | Iterable[int] | None]
 Marks = dict[str, list[int] | None]
-Batch = TypeVar("Batch", PLModuleInput, TorchTrainingBatch)
 
 DEFAULT_WEIGHT = 0.1
 DONORS = 251  # A prime, so that windows in time order meet every donor at every phase.
@@ -84,7 +83,7 @@ class Guide:
         chosen = np.random.default_rng(0).choice(len(dataset), min(DONORS, len(dataset)), False)
         return cls(_masks(marks, schema, shape), collate([dataset[int(i)] for i in chosen]), weight)
 
-    def swap(self, batch: Batch) -> Batch:
+    def swap[Batch: (PLModuleInput, TorchTrainingBatch)](self, batch: Batch) -> Batch:
         """Return a batch whose marked inputs come from other windows."""
         rows = torch.arange(len(batch.past_target)) % len(self.donors.past_target)
         swapped = {}

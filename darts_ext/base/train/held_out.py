@@ -30,7 +30,7 @@ class Scored(NamedTuple):
     solved: Tensor | None
     times: Tensor | None  # the step number of each window's first step
 
-    def faded(self, fading: float) -> "Scored":
+    def faded(self, fading: float) -> Scored:
         """Lower the weights with age, by a factor of `exp(fading)` from newest to oldest."""
         if self.times is None:
             return self

@@ -7,6 +7,7 @@ import torch
 from darts import models
 from darts.dataprocessing.transformers import Scaler
 from darts.utils.likelihood_models import QuantileRegression
+from sklearn.linear_model import LogisticRegression
 
 from darts_ext import FusionTransformerModel
 from darts_ext.adapters.fitted.families import family_of
@@ -109,10 +110,11 @@ def test_a_conformal_model_gives_its_median_and_samples_of_its_interval(shop, as
 
 def test_what_cannot_be_explained_is_refused_with_the_reason(shop):
     series, linear = shop[0]["load"], models.LinearRegressionModel(2)
+    classifier = models.SKLearnClassifierModel(model=LogisticRegression(), lags=2)
     for model, error, message in [
         (models.NaiveSeasonal().fit(series), TypeError, "NaiveSeasonal is a local model"),
         (models.NaiveEnsembleModel([linear, models.NaiveDrift()]).fit(series), TypeError, "local"),
-        (models.SKLearnClassifierModel(lags=2).fit(shop[2]["kind"]), TypeError, "class labels"),
+        (classifier.fit(shop[2]["kind"]), TypeError, "class labels"),
         (models.LinearRegressionModel(2), ValueError, "not fitted"),
         ("model.pt", TypeError, "not a Darts global model"),
     ]:
