@@ -6,6 +6,7 @@ regression has one for every pair of steps, and its penalty switches it off wher
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from darts_ext.layers.decoder import LONG_SEASON
 from darts_ext.layers.linear import aged_ridge, ridge
@@ -17,10 +18,17 @@ ROBUST_ROUNDS = 2
 
 
 class Anchor:
-    """The averages that a forecaster would try by hand, as weights on the input steps."""
+    """The averages that a forecaster would try by hand, as weights on the input steps.
 
-    def __init__(self, layout: Layout) -> None:
-        length, horizon = layout.input_length, layout.horizon
+    `gaps` is `(rows, input)`, from the training windows. Past one season, steps that most of them
+    do not reach get no weight. One fitted to what fills those steps would go wrong once a longer
+    history has real values there.
+    """
+
+    def __init__(self, layout: Layout, gaps: Tensor) -> None:
+        reaches = layout.input_length - gaps.argmin(dim=1)
+        length = int(max(reaches.median(), reaches.max().clamp(max=layout.season)))
+        self.unseen, horizon = layout.input_length - length, layout.horizon
         age, lead = (
             torch.arange(length - 1.0, -1, -1),
             layout.shift + torch.arange(1.0, horizon + 1),
@@ -46,12 +54,13 @@ class Anchor:
         used = counts.any(dim=1)
         if not used.any():
             return history.new_zeros(history.shape[1], truth.shape[1])
-        history, truth, counts = history[used].float(), truth[used].float(), counts[used]
-        blend = self._blend(history, truth, counts)
-        if not whole:
-            return blend
-        rest = (truth - history @ blend) * counts
-        return blend + aged_ridge(history, rest) / counts.mean(dim=0).clamp(min=0.25)
+        history = history[used, self.unseen :].float()
+        truth, counts = truth[used].float(), counts[used]
+        weights = self._blend(history, truth, counts)
+        if whole:
+            rest = (truth - history @ weights) * counts
+            weights = weights + aged_ridge(history, rest) / counts.mean(dim=0).clamp(min=0.25)
+        return functional.pad(weights, (0, 0, self.unseen, 0))
 
     def _blend(self, history: Tensor, truth: Tensor, counts: Tensor) -> Tensor:
         """Return the blend with the least absolute error, by reweighted least squares."""

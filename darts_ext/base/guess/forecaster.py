@@ -61,7 +61,8 @@ class Forecaster(nn.Module):
 
     def solve_effects(self, sample: Examples) -> Tensor:
         """Solve the direct effects, drop any that is not worth having, and return a rough guess."""
-        inputs, weight, anchor = sample.inputs, sample.weight, Anchor(self.layout)
+        inputs, weight = sample.inputs, sample.weight
+        anchor = Anchor(self.layout, inputs.gaps)
 
         def rest() -> tuple[Tensor, Tensor, Tensor]:
             history, effect = self._without_effects(inputs)
@@ -80,14 +81,16 @@ class Forecaster(nn.Module):
 
     def solve_linear(self, batches: Iterable[Examples]) -> None:
         """Solve each member's linear path on the steps that it may learn."""
+        if not self.linear:
+            return
         parts = []
-        for inputs, truth, counts, weight, holders in batches if self.linear else ():
+        for inputs, truth, counts, weight, holders in batches:
             history, effect = self._without_effects(inputs)
-            parts.append((history * weight, (truth - effect) * weight, counts, holders))
-        anchor = Anchor(self.layout)
+            truth = (truth - effect) * weight
+            parts.append((history * weight, truth, counts, holders, inputs.gaps))
+        history, truth, counts, holders, gaps = map(torch.cat, zip(*parts, strict=True))
+        anchor = Anchor(self.layout, gaps)
         for member, linear in enumerate(self.linear):
-            if member == 0:
-                history, truth, counts, holders = map(torch.cat, zip(*parts, strict=True))
             own = counts * (holders >> member & 1 == 0)
             linear.get_buffer("start").copy_(anchor.solve(history, truth, own))
 
